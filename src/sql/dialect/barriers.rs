@@ -96,13 +96,25 @@ fn has_null_item(expr: &Expr) -> bool {
     matches!(expr, Expr::InList(list) if list.list.iter().any(is_null))
 }
 
+/// What is cast, also by a function that the simplifier makes a cast of.
+fn cast_operand(expr: &Expr) -> Option<&Expr> {
+    match expr {
+        Expr::Cast(cast) => Some(&cast.expr),
+        Expr::ScalarFunction(call) if matches!(call.name(), "arrow_cast" | "cast_to_type") => call.args.first(),
+        _ => None,
+    }
+}
+
+fn is_try_cast(expr: &Expr) -> bool {
+    match expr {
+        Expr::ScalarFunction(call) => matches!(call.name(), "arrow_try_cast" | "try_cast_to_type"),
+        other => matches!(other, Expr::TryCast(_)),
+    }
+}
+
 fn changes_value(expr: &Expr, schema: &DFSchema) -> bool {
     use DataType::*;
-    let input = match expr {
-        Expr::Cast(cast) => &cast.expr,
-        Expr::TryCast(cast) => return cast.expr.any_column_refs(),
-        _ => return false,
-    };
+    let Some(input) = cast_operand(expr) else { return is_try_cast(expr) && expr.any_column_refs() };
     let is_utc = |zone: &Option<_>| Option::as_deref(zone).is_none_or(|zone: &str| zone == UTC);
     input.any_column_refs()
         && match (input.get_type(schema), expr.get_type(schema)) {
@@ -153,10 +165,11 @@ fn with_shielded_operands(mut expr: Expr, schema: &DFSchema) -> Result<Transform
         }
         // As AND and OR, which a CASE of booleans would become, a branch also runs on rows that its WHEN rules out.
         Expr::Case(case) if case.expr.is_none() => {
-            let mut results = case.when_then_expr.iter().map(|(_, then)| then).chain(&case.else_expr);
-            let is_guard = results.any(|result| {
-                result.get_type(schema).is_ok_and(|ty| ty == DataType::Boolean) && can_fail(result, schema)
-            });
+            let results = case.when_then_expr.iter().map(|(_, then)| then).chain(&case.else_expr);
+            let later_tests = case.when_then_expr.iter().skip(1).map(|(when, _)| when);
+            let is_boolean =
+                results.clone().any(|result| result.get_type(schema).is_ok_and(|ty| ty == DataType::Boolean));
+            let is_guard = is_boolean && results.chain(later_tests).any(|branch| can_fail(branch, schema));
             case.expr = is_guard.then(|| Box::new(lit(true)));
             is_guard
         }
@@ -168,8 +181,10 @@ fn with_shielded_operands(mut expr: Expr, schema: &DFSchema) -> Result<Transform
 fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
     let is_partial = |expr: &Expr| match expr {
         Expr::BinaryExpr(binary) => Ok(matches!(binary.op, Operator::Divide | Operator::Modulo)),
-        Expr::Cast(cast) => Ok(cast.expr.any_column_refs() && cast.expr.get_type(schema)?.is_string()),
-        _ => Ok(false),
+        other => match cast_operand(other) {
+            Some(operand) => Ok(operand.any_column_refs() && operand.get_type(schema)?.is_string()),
+            None => Ok(false),
+        },
     };
     expr.exists(is_partial).unwrap_or(true)
 }

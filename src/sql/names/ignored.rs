@@ -2,8 +2,8 @@
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, NamedWindowExpr, Query, Select,
-    SelectItem, TableFactor, WindowSpec, WindowType,
+    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, NamedWindowExpr,
+    Query, Select, SelectItem, TableFactor, WindowSpec, WindowType,
 };
 
 use crate::error::{Error, Result};
@@ -82,7 +82,12 @@ fn check_call(call: &mut Function, state: &SessionState) -> Result<()> {
         check_window(window)?;
     }
     let is_row_wise = is_scalar(call);
+    let is_window_only =
+        call.over.is_some() && state.window_functions().contains_key(&call.name.to_string().to_lowercase());
     let FunctionArguments::List(list) = &mut call.args else { return Ok(()) };
+    if is_window_only && list.duplicate_treatment == Some(DuplicateTreatment::Distinct) {
+        return Err(Error::unsupported(format!("DISTINCT in the window function {} is not supported", call.name)));
+    }
     if is_row_wise {
         let clauses = [
             (call.over.is_some(), "OVER"),
