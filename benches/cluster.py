@@ -39,7 +39,7 @@ class Cluster:
     """The executors'."""
 
     def tasks(self) -> list[dict[str, int]]:
-        """What each finished task has logged, in order."""
+        """What each finished task has logged."""
         lines = (line for log in self.logs for line in log.read_text().splitlines() if " ended: " in line)
         return [{name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", line)} for line in lines]
 
@@ -114,21 +114,18 @@ def plan_sizes(shell: Shell, layout: Layout) -> dict[str, float]:
     """Each table is of real files, all copies of one."""
     one, figures = layout.scratch / "one.parquet", dict[str, float]()
     shell.run([f"COPY (SELECT value AS k FROM range(10)) TO '{one}'"])
-    with started(shell, layout.scratch / "plans", 1, "--verbose") as cluster:
-        for size in FILE_COUNTS:
-            files, folder, content = layout.shrunk(size, 1), emptied(layout.scratch / f"{size:06}"), one.read_bytes()
-            for number in range(files):
-                (folder / f"{number:06}.parquet").write_bytes(content)
-            shell.run([f"CREATE TABLE f{size} (k BIGINT)", f"CALL system.add_files('f{size}', '`parquet`.`{folder}`')"])
-            before = len(cluster.tasks())
-            transcript = shell.run(
-                [f"SELECT k, count(*) AS n FROM f{size} GROUP BY k"], ["--threads=2", *cluster.options]
-            )
-            if [row["n"] for row in transcript.results[0]] != [files] * 10:
-                raise WrongAnswerError(f"{files} files gave {transcript.results[0]}")
-            tasks = cluster.tasks()[before:]
-            scans = [task["plan_bytes"] for task in tasks if task["files_read"]]
-            others = [task["plan_bytes"] for task in tasks if not task["files_read"]]
-            found = {"files": files, "tasks": len(scans), "scan": max(scans), "shuffle": max(others, default=0)}
-            figures |= {f"{size} {name}": value for name, value in (found | {"seconds": transcript.seconds[0]}).items()}
+    for size in FILE_COUNTS:
+        files, folder, content = layout.shrunk(size, 1), emptied(layout.scratch / f"{size:06}"), one.read_bytes()
+        for number in range(files):
+            (folder / f"{number:06}.parquet").write_bytes(content)
+        shell.run([f"CREATE TABLE f{size} (k BIGINT)", f"CALL system.add_files('f{size}', '`parquet`.`{folder}`')"])
+        with started(shell, layout.scratch / f"plans-{size}", max(EXECUTORS), "--verbose") as cluster:
+            query = f"SELECT k, count(*) AS n FROM f{size} GROUP BY k"
+            transcript, tasks = shell.run([query], ["--threads=2", *cluster.options]), cluster.tasks()
+        if [row["n"] for row in transcript.results[0]] != [files] * 10:
+            raise WrongAnswerError(f"{files} files gave {transcript.results[0]}")
+        scans = [task["plan_bytes"] for task in tasks if task["files_read"]]
+        others = [task["plan_bytes"] for task in tasks if not task["files_read"]]
+        found = {"files": files, "tasks": len(scans), "scan": max(scans), "shuffle": max(others, default=0)}
+        figures |= {f"{size} {name}": value for name, value in (found | {"seconds": transcript.seconds[0]}).items()}
     return figures

@@ -143,6 +143,14 @@ async fn scans_aggregates_and_the_change_feed() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_constant_that_a_join_pads_is_still_sorted() {
+    let lake = Lake::new("CREATE TABLE t AS FROM range(6); CREATE TABLE u AS FROM range(0, 6, 2)").await;
+    let padded = "t LEFT JOIN (SELECT value, 7 AS seven FROM u) USING (value)";
+    let sql = format!("SELECT value, row_number() OVER (ORDER BY seven, value) AS n FROM {padded}");
+    lake.assert_same(&format!("SELECT sum(n * value), value % 2 FROM ({sql}) GROUP BY 2"), &["ForgetExec"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn functions() {
     let lake = Lake::new(
         "CREATE TABLE t AS SELECT value AS id, parse_json('{\"a\": \"2026-01-01 10:00:00\"}') AS v FROM range(3)",

@@ -1,10 +1,9 @@
-//! The one node of ours that Ballista sees, and its codec.
+//! The one node of ours that Ballista sees.
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use bytes::Bytes;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch};
 use datafusion::arrow::datatypes::{ByteViewType, DataType, Schema, SchemaRef};
@@ -17,14 +16,13 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties};
 use datafusion::physical_plan::{InputDistributionRequirements, PlanProperties};
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
-use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use datafusion_proto::protobuf;
 use futures::TryStreamExt;
 use prost::Message;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 
-use super::{Body, Expr, Input, Plan, STOCK, restamped};
+use super::{Body, Codec, Expr, Input, Plan, STOCK, restamped};
 use crate::distributed::failure::Failure;
 use crate::error::{Error, Result};
 use crate::storage::Storage;
@@ -40,9 +38,6 @@ pub(in crate::distributed) const COUNTERS: [&str; 7] = [
     "rows_written",
     "files_written",
 ];
-/// Begins our encoding, and none of Ballista's.
-const MAGIC: &[u8] = b"\0nunatak ";
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "\0");
 
 /// What an executor gives its tasks.
 #[derive(Debug)]
@@ -84,6 +79,17 @@ impl TaskExec {
         let encoded = schema.as_ref().try_into().map_err(Error::unsupported)?;
         let stage = Stage { body: body.encode_to_vec().into(), schema: encoded, is_whole };
         Ok(Self::over(Arc::new(stage), schema, inputs, None))
+    }
+
+    /// Without its inputs.
+    pub(super) fn encode(&self) -> Vec<u8> {
+        self.stage.encode_to_vec()
+    }
+
+    pub(super) fn decode(bytes: &[u8], inputs: &[Plan], worker: Option<Arc<Worker>>) -> Result<Self> {
+        let stage = Stage::decode(bytes).map_err(Error::invalid)?;
+        let schema = Schema::try_from(&stage.schema).map_err(Error::invalid)?;
+        Ok(Self::over(Arc::new(stage), Arc::new(schema), inputs.to_vec(), worker))
     }
 
     fn over(stage: Arc<Stage>, schema: SchemaRef, inputs: Vec<Plan>, worker: Option<Arc<Worker>>) -> Self {
@@ -232,46 +238,5 @@ impl ExecutionPlan for TaskExec {
         let run = async move { Ok(task.run(partition, &worker, &context, output).await.map_err(Failure::of)?) };
         batches.spawn_on(run, &runtime);
         Ok(batches.build())
-    }
-}
-
-/// Ballista's codec, and [`TaskExec`].
-#[derive(Debug, Default)]
-pub(in crate::distributed) struct Codec {
-    /// Set on an executor.
-    pub worker: Option<Arc<Worker>>,
-    pub ballista: BallistaPhysicalExtensionCodec,
-}
-
-impl PhysicalExtensionCodec for Codec {
-    fn try_encode(
-        &self,
-        plan: Plan,
-        buffer: &mut Vec<u8>,
-        converter: &dyn PhysicalProtoConverterExtension,
-    ) -> DataFusionResult<()> {
-        let Some(task) = plan.downcast_ref::<TaskExec>() else {
-            return self.ballista.try_encode(plan, buffer, converter);
-        };
-        *buffer = [MAGIC, VERSION.as_bytes(), &task.stage.encode_to_vec()].concat();
-        Ok(())
-    }
-
-    fn try_decode(
-        &self,
-        buffer: &[u8],
-        inputs: &[Plan],
-        context: &TaskContext,
-        converter: &dyn PhysicalProtoConverterExtension,
-    ) -> DataFusionResult<Plan> {
-        let Some(ours) = buffer.strip_prefix(MAGIC) else {
-            return self.ballista.try_decode(buffer, inputs, context, converter);
-        };
-        let other =
-            || Error::unsupported("the client, the scheduler and the executors must be of one version of Nunatak");
-        let stage = Stage::decode(ours.strip_prefix(VERSION.as_bytes()).ok_or_else(|| Failure::Error(other()))?);
-        let stage = stage.map_err(Error::invalid)?;
-        let schema = Schema::try_from(&stage.schema).map_err(Error::invalid)?;
-        Ok(Arc::new(TaskExec::over(Arc::new(stage), Arc::new(schema), inputs.to_vec(), self.worker.clone())))
     }
 }

@@ -96,6 +96,21 @@ async fn a_tasks_plan_lists_only_its_own_files() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_plan_after_a_shuffle_does_not_grow_with_the_tasks_before_it() {
+    let cluster = Cluster::start(&[1]);
+    let (lake, executor, mut largest) = (cluster.lake(), &cluster.executors[0], Vec::new());
+    lake.reopen().run("CREATE TABLE t PARTITIONED BY (id) AS SELECT value AS id, 1 AS k FROM range(40)").await;
+    for scans in [2, 40] {
+        lake.run(&format!("SET datafusion.execution.target_partitions = {scans}")).await;
+        let before = executor.counts("plan_bytes").len();
+        assert_eq!(lake.one("SELECT count(*) FROM t GROUP BY k").await, "40");
+        assert_eq!(executor.counts("files_read")[before..][..scans], vec![40 / scans; scans]);
+        largest.push(executor.counts("plan_bytes")[before + scans..].iter().copied().max().unwrap());
+    }
+    assert!(largest[1] < largest[0] * 11 / 10, "{largest:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_joins_keys_rule_out_files_on_the_executors() {
     let cluster = Cluster::start(&[1]);
     let lake = cluster.lake();
