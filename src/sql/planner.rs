@@ -6,8 +6,8 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
+use datafusion::datasource::MemTable;
 use datafusion::datasource::listing::ListingTable;
-use datafusion::datasource::{MemTable, ViewTable};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::parser::{CopyToSource, Statement as DataFusionStatement};
@@ -22,7 +22,7 @@ use super::parser::{TIMESTAMP_AS_OF, VERSION_AS_OF};
 use super::session::Environment;
 use super::statement::display_name;
 use super::table_functions::{DELTA_SCAN, ICEBERG_SCAN, TABLE_CHANGES, TABLE_HEALTH};
-use super::views::{Origin, View};
+use super::views::{Origin, View, view_table};
 use super::{arguments, dialect, information_schema};
 use crate::catalog::AnyTable;
 use crate::error::{Error, Result};
@@ -242,7 +242,7 @@ impl<'a> Planner<'a> {
         // A stored view means the same in every session.
         let sees_session = self.origin() == Origin::Session;
         if sees_session && let Some(view) = self.environment.view(name)? {
-            return plain(vec![view.name.clone()], Arc::new(ViewTable::new(self.expand(view).await?, None)));
+            return plain(vec![view.name.clone()], view_table(self.expand(view).await?)?);
         }
         if let Some((path, provider)) = information_schema::find(self, name).await? {
             return plain(path, provider);
@@ -258,7 +258,7 @@ impl<'a> Planner<'a> {
             return Ok(self.scan_source(loaded, metadata_columns));
         }
         if let Some(view) = self.catalogs.find_view(name).await? {
-            return plain(view.path(), Arc::new(ViewTable::new(self.expand_stored(&view).await?, None)));
+            return plain(view.path(), view_table(self.expand_stored(&view).await?)?);
         }
         if let Some((last, table @ [_, ..])) = name.split_last()
             && let Some(kind) = MetadataTable::named(&last.value)

@@ -167,8 +167,11 @@ pub(super) fn rewrite_expressions(
         schema.merge(&DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?);
     }
     let names = NamePreserver::new(&plan);
-    plan.map_expressions(|expr| {
+    let column = |expr: Expr| {
         let name = names.save(&expr);
         Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
-    })
+    };
+    plan.map_expressions(
+        |expr| if matches!(expr, Expr::GroupingSet(_)) { expr.map_children(column) } else { column(expr) },
+    )
 }

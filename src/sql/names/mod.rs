@@ -117,13 +117,16 @@ pub(super) struct Resolver<'a> {
     state: &'a SessionState,
     scopes: Vec<Scope>,
     ctes: Vec<Binding>,
+    /// Each table and column that a USING has merged so far, in any scope.
+    ever_merged: Vec<(Vec<String>, String)>,
     /// The outermost scope that a name has resolved to, which tells a correlated subquery.
     outermost_used: usize,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(known: &'a Known, keeps_spans: bool, state: &'a SessionState) -> Self {
-        Self { known, keeps_spans, state, scopes: Vec::new(), ctes: Vec::new(), outermost_used: usize::MAX }
+        let (scopes, ctes, ever_merged) = Default::default();
+        Self { known, keeps_spans, state, scopes, ctes, ever_merged, outermost_used: usize::MAX }
     }
 
     /// Makes `bindings` what expressions from here on can name.

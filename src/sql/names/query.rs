@@ -184,6 +184,12 @@ impl Resolver<'_> {
             let right = self.bindings().len();
             self.add_table(relation)?;
             use JoinOperator::*;
+            // Spark's short spellings, which DataFusion doesn't plan.
+            match join_operator {
+                Semi(on) => *join_operator = LeftSemi(std::mem::replace(on, JoinConstraint::None)),
+                Anti(on) => *join_operator = LeftAnti(std::mem::replace(on, JoinConstraint::None)),
+                _ => {}
+            }
             match join_operator {
                 Join(on) | Inner(on) | Left(on) | LeftOuter(on) | CrossJoin(on) => self.constraint(on, first, right)?,
                 Right(on) | RightOuter(on) | FullOuter(on) => {
@@ -193,7 +199,7 @@ impl Resolver<'_> {
                     self.scope().outer_keys.extend(merged);
                 }
                 // Only one side's columns come out of these.
-                Semi(on) | LeftSemi(on) | Anti(on) | LeftAnti(on) => {
+                LeftSemi(on) | LeftAnti(on) => {
                     self.constraint(on, first, right)?;
                     self.bindings().truncate(right);
                 }
@@ -237,9 +243,12 @@ impl Resolver<'_> {
             true => JoinConstraint::On(Expr::value(datafusion::sql::sqlparser::ast::Value::Boolean(true))),
             false => JoinConstraint::Using(shared.iter().map(|name| object_name(std::slice::from_ref(name))).collect()),
         };
-        right.iter_mut().for_each(|binding| {
-            binding.merged.extend(shared.iter().filter(|name| binding.columns.contains(name)).cloned())
-        });
+        let mut merged = Vec::new();
+        for binding in right {
+            binding.merged.extend(shared.iter().filter(|name| binding.columns.contains(name)).cloned());
+            merged.extend(binding.merged.iter().map(|name| (binding.reference.clone(), name.clone())));
+        }
+        self.ever_merged.extend(merged);
         Ok(())
     }
 

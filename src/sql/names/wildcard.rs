@@ -26,7 +26,12 @@ impl Resolver<'_> {
             hidden.iter().all(|name| hidden.iter().chain(&columns).filter(|other| *other == name).count() == 1);
         // Of the two columns of USING, DataFusion keeps the one whose table's name sorts first.
         let keeps_left_keys = bindings.iter().all(|binding| binding.merged.is_empty());
-        if can_hide && keeps_left_keys {
+        // It also drops one for a USING in a subquery, if that is over tables of the same names.
+        let is_mistaken = |(table, key): &(Vec<String>, String)| {
+            let holders: Vec<_> = bindings.iter().filter(|binding| binding.columns.contains(key)).collect();
+            holders.len() > 1 && holders.iter().any(|binding| binding.reference == *table)
+        };
+        if can_hide && keeps_left_keys && !self.ever_merged.iter().any(is_mistaken) {
             let shown = self.wildcard(&mut options, &columns, &hidden)?;
             return Ok((vec![SelectItem::Wildcard(options)], shown));
         }

@@ -4,8 +4,12 @@ pub(super) mod spark;
 mod stored;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::Transformed;
+use datafusion::datasource::ViewTable;
+use datafusion::logical_expr::{Expr, Join, JoinConstraint, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::Query;
 use futures::future::BoxFuture;
 
@@ -111,4 +115,15 @@ impl View {
             }
         }
     }
+}
+
+/// DataFusion would apply the view's USING to a `*` outside it, over tables of the same names.
+pub(super) fn view_table(plan: LogicalPlan) -> Result<Arc<dyn TableProvider>> {
+    let plan = plan.transform_up_with_subqueries(|node| match node {
+        LogicalPlan::Join(join) if join.join_constraint == JoinConstraint::Using => {
+            Ok(Transformed::yes(LogicalPlan::Join(Join { join_constraint: JoinConstraint::On, ..join })))
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    Ok(Arc::new(ViewTable::new(plan?.data, None)))
 }
