@@ -4,6 +4,7 @@
 //! SQL's scopes, rewrites each name that it recognises to its exact, quoted spelling, and keeps
 //! metadata columns out of `*`. It leaves what it doesn't know for DataFusion to report.
 
+mod distinct;
 mod expression;
 mod ignored;
 mod mentions;

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     TableWithJoins, WildcardAdditionalOptions,
 };
 
-use super::{Binding, Resolver, Scope, factor_key, ignored, outer_key, pick, quoted};
+use super::{Binding, Resolver, Scope, distinct, factor_key, ignored, outer_key, pick, quoted};
 use crate::error::{Error, Result};
 use crate::sql::dialect::mark_explicit_cast;
 
@@ -90,6 +90,7 @@ impl Resolver<'_> {
         let outputs = scope.outputs.clone();
         self.scopes.push(Scope { outputs_come_first: true, ..scope });
         self.values(&mut query.order_by)?;
+        distinct::order_by_position(query)?;
         self.values(&mut query.limit_clause)?;
         self.scopes.truncate(outer_scopes);
         self.ctes.truncate(outer_ctes);
