@@ -75,11 +75,16 @@ impl Resolver<'_> {
         known.map_or_else(|| written.clone(), |name| quoted(name))
     }
 
+    pub(super) fn has_aggregate(&self, node: &(impl VisitMut + Clone)) -> Result<bool> {
+        let mut finder = AggregateFinder { state: self.state, depth: 0, is_found: false };
+        visit(&mut node.clone(), &mut finder)?;
+        Ok(finder.is_found)
+    }
+
     fn is_one_aggregate_row(&self, query: &Query) -> Result<bool> {
         let SetExpr::Select(select) = &*query.body else { return Ok(false) };
-        let mut finder = AggregateFinder { state: self.state, depth: 0, is_found: false };
-        visit(&mut select.projection.clone(), &mut finder)?;
-        Ok(finder.is_found && matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty()))
+        Ok(self.has_aggregate(&select.projection)?
+            && matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty()))
     }
 }
 
@@ -134,6 +139,9 @@ impl Scope {
         for length in (1..parts.len()).rev() {
             for binding in self.bindings.iter().filter(|binding| binding.is_named(&parts[..length])) {
                 if let Some(column) = binding.column(&parts[length])? {
+                    if binding.outer_keys.contains(column) {
+                        return Err(outer_key(column));
+                    }
                     return Ok(Some((
                         binding.reference.iter().chain([column]).map(|name| quoted(name)).collect(),
                         length + 1,

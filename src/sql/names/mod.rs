@@ -4,10 +4,10 @@
 //! SQL's scopes, rewrites each name that it recognises to its exact, quoted spelling, and keeps
 //! metadata columns out of `*`. It leaves what it doesn't know for DataFusion to report.
 
-mod distinct;
 mod expression;
 mod ignored;
 mod mentions;
+mod order;
 mod query;
 mod wildcard;
 
@@ -71,11 +71,13 @@ pub(super) struct Binding {
     pub hidden: Vec<String>,
     /// Columns that USING merged into those of an earlier table.
     merged: Vec<String>,
+    /// Of a join with an alias, those of [`Scope::outer_keys`] that it holds.
+    outer_keys: Vec<String>,
 }
 
 impl Binding {
     pub fn new(path: Vec<String>, reference: Vec<String>, columns: Vec<String>, hidden: Vec<String>) -> Self {
-        Self { path, reference, columns, hidden, merged: Vec::new() }
+        Self { path, reference, columns, hidden, ..Self::default() }
     }
 
     pub fn aliased(self, alias: &str) -> Self {

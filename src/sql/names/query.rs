@@ -7,13 +7,35 @@ use datafusion::sql::sqlparser::ast::{
     SelectItem, SelectItemQualifiedWildcardKind, SetExpr, SetOperator, SetQuantifier, TableAlias, TableFactor,
     TableWithJoins, WildcardAdditionalOptions,
 };
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
 
-use super::{Binding, Resolver, Scope, distinct, factor_key, ignored, outer_key, pick, quoted};
+use super::{Binding, Resolver, Scope, factor_key, ignored, outer_key, pick, quoted, wildcard};
 use crate::error::{Error, Result};
 use crate::sql::dialect::mark_explicit_cast;
 
 pub(super) fn object_name(parts: &[String]) -> ObjectName {
     parts.iter().map(|part| quoted(part)).collect::<Vec<_>>().into()
+}
+
+pub(super) fn bare_query(body: SetExpr) -> Query {
+    Query {
+        with: None,
+        body: Box::new(body),
+        order_by: None,
+        limit_clause: None,
+        fetch: None,
+        locks: Vec::new(),
+        for_clause: None,
+        settings: None,
+        format_clause: None,
+        pipe_operators: Vec::new(),
+    }
+}
+
+pub(super) fn select_from(projection: Vec<SelectItem>, from: TableWithJoins) -> Result<SetExpr> {
+    let plain = Parser::new(&GenericDialect).try_with_sql("SELECT 1")?.parse_select()?;
+    Ok(SetExpr::Select(Box::new(Select { projection, from: vec![from], ..plain })))
 }
 
 /// Quotes a name that is being defined, so that it keeps its case.
@@ -71,6 +93,7 @@ impl Resolver<'_> {
         }
         ignored::check_query(query)?;
         let (outer_ctes, outer_scopes) = (self.ctes.len(), self.scopes.len());
+        let used_before = std::mem::replace(&mut self.outermost_used, usize::MAX);
         if let Some(with) = &mut query.with {
             for cte in &mut with.cte_tables {
                 if with.recursive {
@@ -90,7 +113,11 @@ impl Resolver<'_> {
         let outputs = scope.outputs.clone();
         self.scopes.push(Scope { outputs_come_first: true, ..scope });
         self.values(&mut query.order_by)?;
-        distinct::order_by_position(query)?;
+        // A correlated query keeps the shape that DataFusion can turn into a join.
+        if self.outermost_used >= outer_scopes {
+            self.restate_order(query, &outputs)?;
+        }
+        self.outermost_used = self.outermost_used.min(used_before);
         self.values(&mut query.limit_clause)?;
         self.scopes.truncate(outer_scopes);
         self.ctes.truncate(outer_ctes);
@@ -296,16 +323,26 @@ impl Resolver<'_> {
                 self.bindings().extend(siblings.into_iter().flatten());
                 apply_alias(unnamed(columns), alias.as_mut())
             }
-            TableFactor::NestedJoin { table_with_joins, alias } => {
-                let first = self.bindings().len();
+            TableFactor::NestedJoin { table_with_joins, alias: None } => return self.joined_tables(table_with_joins),
+            TableFactor::NestedJoin { table_with_joins, alias: Some(alias) } => {
+                let (first, first_key) = (self.bindings().len(), self.scope().outer_keys.len());
                 self.joined_tables(table_with_joins)?;
-                let Some(alias) = alias else { return Ok(()) };
-                let joined = self.bindings().drain(first..).reduce(|mut all, binding| {
-                    all.columns.extend(binding.columns);
-                    all.hidden.extend(binding.hidden);
-                    all
-                });
-                apply_alias(joined.unwrap_or_default(), Some(alias))
+                let tables = self.bindings().split_off(first);
+                let joined = Binding {
+                    columns: tables.iter().flat_map(wildcard::visible).collect(),
+                    hidden: tables.iter().flat_map(|table| table.hidden.clone()).collect(),
+                    outer_keys: self.scope().outer_keys[first_key..].to_vec(),
+                    ..Binding::default()
+                };
+                if let Some(key) = joined.outer_keys.first().filter(|_| !alias.columns.is_empty()) {
+                    return Err(outer_key(key));
+                }
+                let binding = apply_alias(joined, Some(alias));
+                if let Some(subquery) = self.without_merged_columns(table_with_joins, &tables)? {
+                    *factor =
+                        TableFactor::Derived { lateral: false, subquery, alias: Some(alias.clone()), sample: None };
+                }
+                binding
             }
             TableFactor::UNNEST { array_exprs, alias, .. } => {
                 self.values(array_exprs)?;
@@ -354,6 +391,9 @@ impl Resolver<'_> {
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
                 let qualifier: Vec<_> = name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
                 if let Some(binding) = self.bindings().iter().find(|binding| binding.is_named(&qualifier)).cloned() {
+                    if let Some(key) = binding.outer_keys.first() {
+                        return Err(outer_key(key));
+                    }
                     *name = object_name(&binding.reference);
                     outputs.extend(self.wildcard(options, &binding.columns, &binding.hidden)?);
                 }

@@ -1,14 +1,15 @@
 //! The columns of `*`.
 
 use datafusion::sql::sqlparser::ast::{
-    ExceptSelectItem, ExcludeSelectItem, Ident, SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
+    ExceptSelectItem, ExcludeSelectItem, Ident, Query, SelectItem, SelectItemQualifiedWildcardKind, TableWithJoins,
+    WildcardAdditionalOptions,
 };
 
-use super::query::object_name;
+use super::query::{bare_query, object_name, select_from};
 use super::{Binding, Resolver, pick, quoted};
 use crate::error::{Error, Result};
 
-fn visible(binding: &Binding) -> Vec<String> {
+pub(super) fn visible(binding: &Binding) -> Vec<String> {
     binding.columns.iter().filter(|column| !binding.merged.contains(column)).cloned().collect()
 }
 
@@ -64,6 +65,24 @@ impl Resolver<'_> {
             Ok(SelectItem::QualifiedWildcard(table, options))
         });
         Ok((each.collect::<Result<_>>()?, shown))
+    }
+
+    /// A subquery for a join of `tables` that has an alias, under which DataFusion keeps both columns of USING.
+    pub(super) fn without_merged_columns(
+        &mut self,
+        join: &TableWithJoins,
+        tables: &[Binding],
+    ) -> Result<Option<Box<Query>>> {
+        if tables.iter().all(|table| table.merged.is_empty()) || tables.iter().any(|table| table.reference.is_empty()) {
+            return Ok(None);
+        }
+        let each = tables.iter().map(|table| {
+            let mut options = WildcardAdditionalOptions::default();
+            self.wildcard(&mut options, &table.columns, &table.merged)?;
+            let table = SelectItemQualifiedWildcardKind::ObjectName(object_name(&table.reference));
+            Ok(SelectItem::QualifiedWildcard(table, options))
+        });
+        Ok(Some(Box::new(bare_query(select_from(each.collect::<Result<_>>()?, join.clone())?))))
     }
 
     /// Resolves the options of a `*` over `columns`, excludes `hidden`, and returns what is left.

@@ -46,6 +46,8 @@ pub(super) fn install(
     if let Some(selection) = rules.iter().position(|rule| rule.name() == "join_selection") {
         rules.insert(selection + 1, Arc::new(joins::JoinSides { memory_limit }));
     }
+    // It keeps the top groups by any column of the sort key's name, and does so below a window too.
+    rules.retain(|rule| rule.name() != "LimitAggregation");
     for rule in &mut rules {
         let stock = Arc::clone(rule);
         *rule = match stock.name() {
