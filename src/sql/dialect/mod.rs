@@ -7,6 +7,7 @@
 //! - Variants and geometries have casts of their own, and variants no order or equality ([`opaque`]).
 //! - Rewrites of DataFusion's that change a result are prevented ([`barriers`], [`correlation`],
 //!   [`dependencies`], [`filters`], [`null_safe`]).
+//! - Keys that its operators fail on are restated ([`sort_keys`]).
 
 mod aggregates;
 mod arithmetic;
@@ -20,6 +21,7 @@ mod filters;
 mod now;
 mod null_safe;
 mod opaque;
+mod sort_keys;
 
 use std::sync::Arc;
 
@@ -66,7 +68,8 @@ pub(crate) fn install(mut state: SessionState) -> SessionStateBuilder {
         Arc::new(arithmetic::ExactArithmetic) as _,
         Arc::new(aggregates::ExactAggregates) as _,
     ]);
-    let optimizers = filters::install(dependencies::install(null_safe::install(state.optimizers().to_vec())));
+    let mut optimizers = filters::install(dependencies::install(null_safe::install(state.optimizers().to_vec())));
+    optimizers.push(Arc::new(sort_keys::SortKeys));
     let mut builder =
         SessionStateBuilder::new_from_existing(state).with_analyzer_rules(rules).with_optimizer_rules(optimizers);
     // An application's own functions come later, and so keep their names.

@@ -55,6 +55,7 @@ pub(super) fn install(
             "FilterPushdown" | "FilterPushdown(Post)" => Arc::new(fence::Fenced(stock, namesakes::FENCE)),
             "aggregate_statistics" => Arc::new(fence::Unless(stock, doubts::has_other_totals_than_counts)),
             "LimitPushPastWindows" => Arc::new(fence::Unless(stock, doubts::has_stacked_windows)),
+            "SanityCheckPlan" => Arc::new(fence::Unless(stock, resort::has_unproved_order)),
             _ => stock,
         };
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
+use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
@@ -42,10 +43,34 @@ fn with_sorted_inputs(plan: Plan) -> Result<Transformed<Plan>> {
         } else if let Some(order) = required.map(|required| required.into_single())
             && !input.boundedness().is_unbounded()
             && !known.ordering_satisfy_requirement(order.clone())?
+            && !is_sorted_by(input, &order)
         {
             *input = Arc::new(SortExec::new(order.into(), Arc::clone(input)).with_preserve_partitioning(true));
             is_changed = true;
         }
     }
     Ok(if is_changed { Transformed::yes(replace_children_if_necessary(plan, inputs)?) } else { Transformed::no(plan) })
+}
+
+fn is_sorted_by(input: &Plan, required: &LexRequirement) -> bool {
+    input.output_ordering().is_some_and(|order| {
+        order.len() >= required.len()
+            && order.iter().zip(required.iter()).all(|(key, required)| key.satisfy(required, &input.schema()))
+    })
+}
+
+/// Whether DataFusion doubts an order that [`Resort`] has seen to. It does if it fails to work out
+/// the range of a key, as for `abs(a - b)`, even straight after a sort by that key.
+pub(super) fn has_unproved_order(plan: &Plan) -> Result<bool> {
+    plan.exists(|node| {
+        for (input, required) in node.children().into_iter().zip(node.required_input_ordering()) {
+            if let Some(required) = required
+                && !input.boundedness().is_unbounded()
+                && !input.equivalence_properties().ordering_satisfy_requirement(required.into_single())?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    })
 }
