@@ -42,7 +42,8 @@ def records(generator, duck):
 def test_random_statements(request, tmp_path, way):
     options = ["--cluster", request.getfixturevalue("cluster").url] if way == "executors" else []
     setting = f"statement ok\nSET datafusion.optimizer.prefer_hash_join = {way != 'sorting'}\n"
-    with duckdb.connect() as duck:
+    # On several threads DuckDB now and then loses the rows of a join with a subquery that has a LIMIT.
+    with duckdb.connect(config={"threads": 1}) as duck:
         (tmp_path / "random.slt").write_text("\n".join([setting, *records(Generator(f"{way} {SEED}"), duck)]))
     command = [os.environ["NUNATAK"], "test", *options, tmp_path / "random.slt"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
