@@ -1,6 +1,5 @@
 //! Names and subqueries in expressions.
 
-use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{self, SetExpr, UnaryOperator, Value, VisitMut};
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, GroupByExpr, Ident, Query,
@@ -75,8 +74,13 @@ impl Resolver<'_> {
         known.map_or_else(|| written.clone(), |name| quoted(name))
     }
 
+    pub(super) fn is_aggregate(&self, expr: &Expr) -> bool {
+        let is_known = |name: String| self.state.aggregate_functions().contains_key(&name.to_lowercase());
+        matches!(expr, Expr::Function(call) if call.over.is_none() && is_known(call.name.to_string()))
+    }
+
     pub(super) fn has_aggregate(&self, node: &(impl VisitMut + Clone)) -> Result<bool> {
-        let mut finder = AggregateFinder { state: self.state, depth: 0, is_found: false };
+        let mut finder = AggregateFinder { resolver: self, depth: 0, is_found: false };
         visit(&mut node.clone(), &mut finder)?;
         Ok(finder.is_found)
     }
@@ -107,7 +111,7 @@ fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
 }
 
 struct AggregateFinder<'a> {
-    state: &'a SessionState,
+    resolver: &'a Resolver<'a>,
     /// Of subqueries, whose aggregates are their own.
     depth: usize,
     is_found: bool,
@@ -124,11 +128,7 @@ impl Visitor for AggregateFinder<'_> {
     }
 
     fn enter_expr(&mut self, expr: &mut Expr) -> Result<()> {
-        if let Expr::Function(call) = expr {
-            self.is_found |= self.depth == 0
-                && call.over.is_none()
-                && self.state.aggregate_functions().contains_key(&call.name.to_string().to_lowercase());
-        }
+        self.is_found |= self.depth == 0 && self.resolver.is_aggregate(expr);
         Ok(())
     }
 }

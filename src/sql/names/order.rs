@@ -14,17 +14,38 @@ use super::{Resolver, quoted};
 use crate::error::Result;
 use crate::sql::visit::{Visitor, visit};
 
-/// The unqualified columns and the functions that an expression names.
+/// What an expression names.
 #[derive(Default)]
 struct Names {
+    /// The first part of each name of a column.
     columns: Vec<String>,
     functions: Vec<String>,
+    /// Whether it has a qualified name, a window, a lambda or a subquery.
+    is_complex: bool,
+}
+
+impl Names {
+    fn of(expr: &Expr) -> Result<Self> {
+        let mut names = Self::default();
+        visit(&mut expr.clone(), &mut names)?;
+        Ok(names)
+    }
+}
+
+fn is_complex(expr: &Expr) -> bool {
+    match expr {
+        Expr::Function(call) => call.over.is_some(),
+        Expr::CompoundIdentifier(_) | Expr::Lambda(_) => true,
+        _ => matches!(expr, Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. }),
+    }
 }
 
 impl Visitor for Names {
     fn enter_expr(&mut self, expr: &mut Expr) -> Result<()> {
+        self.is_complex |= is_complex(expr);
         match expr {
             Expr::Identifier(name) => self.columns.push(name.value.clone()),
+            Expr::CompoundIdentifier(parts) => self.columns.extend(parts.first().map(|name| name.value.clone())),
             Expr::Function(call) => self.functions.push(call.name.to_string().replace('"', "").to_lowercase()),
             _ => {}
         }
@@ -32,16 +53,47 @@ impl Visitor for Names {
     }
 }
 
-/// Whether `expr` means the same single column in the select list as in ORDER BY, where aliases hide columns.
-fn is_movable(expr: &Expr, select: &Select) -> Result<bool> {
-    let mut names = Names::default();
-    visit(&mut expr.clone(), &mut names)?;
-    let hides = |item: &SelectItem| match item {
-        SelectItem::ExprWithAlias { expr: Expr::Identifier(name), alias } if name.value == alias.value => false,
-        SelectItem::ExprWithAlias { alias, .. } => names.columns.contains(&alias.value),
-        _ => false,
+/// The names that the list gives to other values. In ORDER BY they hide the tables' columns.
+fn aliases(select: &Select) -> Vec<String> {
+    let of_item = |item: &SelectItem| match item {
+        SelectItem::ExprWithAlias { expr: Expr::Identifier(name), alias } if name.value == alias.value => Vec::new(),
+        SelectItem::ExprWithAlias { alias, .. } => vec![alias.value.clone()],
+        SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
+            let replaced = options.opt_replace.iter().flat_map(|replace| &replace.items);
+            replaced.map(|item| item.column_name.value.clone()).collect()
+        }
+        _ => Vec::new(),
     };
-    Ok(!select.projection.iter().any(hides) && !is_position(expr))
+    select.projection.iter().flat_map(of_item).collect()
+}
+
+/// Replaces each part of a key that needs more than the query's columns by a column to be added.
+struct Splitter<'a> {
+    resolver: &'a Resolver<'a>,
+    aliases: &'a [String],
+    /// The query's columns, and the added ones.
+    columns: Vec<String>,
+    added: Vec<(Expr, Ident)>,
+    /// Whether a part can be computed neither in the select list nor after it.
+    is_stuck: bool,
+}
+
+impl Visitor for Splitter<'_> {
+    fn enter_expr(&mut self, expr: &mut Expr) -> Result<()> {
+        let (names, has_aggregate) = (Names::of(expr)?, self.resolver.has_aggregate(expr)?);
+        if !names.is_complex && !has_aggregate && names.columns.iter().all(|name| self.columns.contains(name)) {
+            return Ok(());
+        }
+        // An aggregate's arguments are the tables' columns, whatever the aliases.
+        if self.resolver.is_aggregate(expr) || !names.columns.iter().any(|name| self.aliases.contains(name)) {
+            let alias = quoted(&format!("order:{}", self.added.len()));
+            self.columns.push(alias.value.clone());
+            self.added.push((std::mem::replace(expr, Expr::Identifier(alias.clone())), alias));
+        } else {
+            self.is_stuck |= is_complex(expr);
+        }
+        Ok(())
+    }
 }
 
 fn is_position(key: &Expr) -> bool {
@@ -57,33 +109,28 @@ fn unbracketed(mut expr: &Expr) -> &Expr {
 
 /// Whether a column has the name of another value that the list uses.
 fn has_namesake(select: &Select) -> bool {
-    let is_taken = |name: &str| {
-        select.projection.iter().any(|item| match item {
-            SelectItem::ExprWithAlias { alias, .. } => alias.value == name,
-            SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => options.opt_replace.is_some(),
-            _ => false,
-        })
-    };
+    let aliases = aliases(select);
     select.projection.iter().any(|item| match item {
         SelectItem::UnnamedExpr(expr) => matches!(unbracketed(expr), Expr::Cast { .. }),
         SelectItem::ExprWithAlias { expr, alias } => {
-            matches!(unbracketed(expr), Expr::Identifier(name) if name.value != alias.value && is_taken(&name.value))
+            matches!(unbracketed(expr), Expr::Identifier(name) if name.value != alias.value && aliases.contains(&name.value))
         }
         _ => false,
     })
 }
 
 /// The position of the column that computes `key`.
-fn position(key: &Expr, select: &Select) -> Result<Option<Expr>> {
+fn position(key: &Expr, select: &Select, aliases: &[String]) -> Result<Option<Expr>> {
+    if is_position(key) || Names::of(key)?.columns.iter().any(|name| aliases.contains(name)) {
+        return Ok(None);
+    }
     for (item, position) in select.projection.iter().zip(1..) {
         // `*` and `unnest` can be several columns, after which positions are unknown.
         let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else { break };
-        let mut names = Names::default();
-        visit(&mut expr.clone(), &mut names)?;
-        if names.functions.iter().any(|name| name == "unnest") {
+        if Names::of(expr)?.functions.iter().any(|name| name == "unnest") {
             break;
         }
-        if expr == key && is_movable(key, select)? {
+        if expr == key {
             return Ok(Some(Expr::value(Value::Number(position.to_string(), false))));
         }
     }
@@ -97,9 +144,17 @@ fn finished(body: SetExpr) -> SetExpr {
     SetExpr::Query(Box::new(Query { limit_clause, ..bare_query(body) }))
 }
 
+fn is_bracketed_namesake(body: &SetExpr) -> bool {
+    let SetExpr::Query(inner) = body else { return false };
+    matches!(&*inner.body, SetExpr::Select(select) if has_namesake(select)) || is_bracketed_namesake(&inner.body)
+}
+
 impl Resolver<'_> {
     /// Names must have been resolved, and `outputs` are those of the query's columns.
     pub(super) fn restate_order(&self, query: &mut Query, outputs: &[String]) -> Result<()> {
+        if query.order_by.is_some() && is_bracketed_namesake(&query.body) {
+            *query.body = finished((*query.body).clone());
+        }
         let (SetExpr::Select(select), Some(order_by)) = (&mut *query.body, &mut query.order_by) else { return Ok(()) };
         let OrderByKind::Expressions(keys) = &mut order_by.kind else { return Ok(()) };
         let is_distinct = match select.distinct {
@@ -115,19 +170,24 @@ impl Resolver<'_> {
         }
 
         let is_grouped = !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
-        let (mut restated, mut added) = (keys.clone(), Vec::new());
-        let mut can_add = !is_distinct && (is_grouped || has_namesake(select));
+        let (mut restated, aliases) = (keys.clone(), aliases(select));
+        let columns = [outputs, &aliases].concat();
+        let mut splitter = Splitter { resolver: self, aliases: &aliases, columns, added: Vec::new(), is_stuck: false };
         for key in restated.iter_mut().map(|key| &mut key.expr) {
-            if let Some(position) = position(key, select)? {
-                *key = position;
-            } else if !is_position(key) && !matches!(key, Expr::Identifier(name) if outputs.contains(&name.value)) {
-                let becomes_group = matches!(select.group_by, GroupByExpr::All(_)) && !self.has_aggregate(key)?;
-                can_add &= is_movable(key, select)? && !becomes_group;
-                let alias = quoted(&format!("order:{}", added.len()));
-                added.push((std::mem::replace(key, Expr::Identifier(alias.clone())), alias));
+            match position(key, select, &aliases)? {
+                Some(position) => *key = position,
+                None => visit(key, &mut splitter)?,
             }
         }
-        if added.is_empty() {
+        let Splitter { added, is_stuck, .. } = splitter;
+        let mut can_add = !is_stuck && !is_distinct && (is_grouped || has_namesake(select));
+        if matches!(select.group_by, GroupByExpr::All(_)) {
+            // Any other would become a key of the groups.
+            for (expr, _) in &added {
+                can_add &= self.has_aggregate(expr)?;
+            }
+        }
+        if added.is_empty() && !is_stuck {
             *keys = restated;
             *query.body = finished((*query.body).clone());
         } else if can_add {
@@ -135,7 +195,7 @@ impl Resolver<'_> {
             *query.body = self.with_hidden_columns(select.clone(), added)?;
         } else if is_distinct {
             for key in keys {
-                key.expr = position(&key.expr, select)?.unwrap_or_else(|| key.expr.clone());
+                key.expr = position(&key.expr, select, &aliases)?.unwrap_or_else(|| key.expr.clone());
             }
         }
         Ok(())
