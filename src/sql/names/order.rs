@@ -5,8 +5,9 @@
 //! inside. Such a list is sorted from outside.
 
 use datafusion::sql::sqlparser::ast::{
-    Distinct, ExcludeSelectItem, Expr, GroupByExpr, Ident, LimitClause, Offset, OffsetRows, OrderByKind, Query, Select,
-    SelectItem, SetExpr, TableAlias, TableFactor, TableWithJoins, Value, WildcardAdditionalOptions,
+    CastKind, DataType, Distinct, ExcludeSelectItem, Expr, GroupByExpr, Ident, LimitClause, Offset, OffsetRows,
+    OrderByKind, Query, Select, SelectItem, SetExpr, TableAlias, TableFactor, TableWithJoins, Value,
+    WildcardAdditionalOptions,
 };
 
 use super::query::{bare_query, select_from};
@@ -139,7 +140,11 @@ fn position(key: &Expr, select: &Select, aliases: &[String]) -> Result<Option<Ex
 
 /// `(body OFFSET 0)`, of which an ORDER BY sees only the finished columns. The optimizer removes the offset.
 fn finished(body: SetExpr) -> SetExpr {
-    let offset = Some(Offset { value: Expr::value(Value::Number("0".to_owned(), false)), rows: OffsetRows::None });
+    // DataFusion takes a part of a key that equals the offset for a column, so it must not be a plain 0.
+    let expr = Box::new(Expr::value(Value::SingleQuotedString("-0".to_owned())));
+    let value =
+        Expr::Cast { kind: CastKind::Cast, expr, data_type: DataType::BigInt(None), array: false, format: None };
+    let offset = Some(Offset { value, rows: OffsetRows::None });
     let limit_clause = Some(LimitClause::LimitOffset { limit: None, offset, limit_by: Vec::new() });
     SetExpr::Query(Box::new(Query { limit_clause, ..bare_query(body) }))
 }
