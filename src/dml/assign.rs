@@ -15,6 +15,7 @@ use datafusion::logical_expr::{
 
 use crate::error::{Context, Error, Result};
 use crate::table::arrays::{checked_cast, masked_by, uuids_to_text, with_elements, with_entries};
+use crate::table::casts::exact_cast;
 use crate::table::wire::any_arguments;
 use crate::table::{Field, Primitive, Type, variant};
 
@@ -148,7 +149,7 @@ fn convert(array: &ArrayRef, ty: &Type, zone: &str) -> Result<ArrayRef> {
         (_, Type::Primitive(Primitive::Fixed(_)), _) if is_text(from) => {
             checked_cast(&checked_cast(array, &DataType::Binary)?, &to)
         }
-        (_, Type::Primitive(primitive), _) if can_store(from, primitive) => checked_cast(array, &to),
+        (_, Type::Primitive(primitive), _) if can_store(from, primitive) => exact_cast(array, &to, false),
         _ => {
             let from = Type::describe(from);
             Err(Error::invalid(format!("a value of type {from} cannot be stored as {ty}; CAST it if that is meant")))

@@ -1,5 +1,5 @@
-//! Runs an aggregate in another type where DataFusion's would give a wrong number. Its SUM of
-//! bigints wraps, and its grouped MIN and MAX of floats depend on where in the input a NaN comes.
+//! Computes an aggregate another way where DataFusion's would give a wrong number. Its sums wrap, its average of
+//! decimals is cut off, and its grouped MIN and MAX of floats depend on where in the input a NaN comes.
 
 use std::sync::Arc;
 
@@ -7,10 +7,18 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, Projection, Window, cast};
+use datafusion::functions_aggregate::{count::count_udaf, sum::sum_udaf};
+use datafusion::logical_expr::{Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Operator, Projection};
+use datafusion::logical_expr::{Window, WindowFunctionDefinition, cast};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::arithmetic::{Step, fits_32_bits};
+use super::arithmetic::fits_32_bits;
+use super::checked::checked;
+use super::decimal_sum::decimal_sum;
+use super::steps::Step;
+
+/// It takes ten billion of the largest decimals with this many digits to outgrow the 38 of their sum.
+const NARROW_DIGITS: u8 = 28;
 
 #[derive(Debug)]
 pub(super) struct ExactAggregates;
@@ -25,71 +33,112 @@ impl AnalyzerRule for ExactAggregates {
     }
 }
 
+/// The calls to make in place of one, and how their results give its own.
+struct Detour {
+    calls: Vec<Expr>,
+    finish: Finish,
+}
+
 #[derive(Clone, Copy)]
-enum Detour {
-    Decimal,
-    OrderedBits,
+enum Finish {
+    Cast,
+    Step(Step),
+    /// A sum by a count.
+    Divide,
 }
 
 fn rewrite(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let (mut calls, input, is_grouped) = match &plan {
-        LogicalPlan::Aggregate(aggregate) => {
-            (aggregate.aggr_expr.clone(), &aggregate.input, !aggregate.group_expr.is_empty())
-        }
-        LogicalPlan::Window(window) => (window.window_expr.clone(), &window.input, false),
+    let (calls, input, is_grouped) = match &plan {
+        LogicalPlan::Aggregate(aggregate) => (&aggregate.aggr_expr, &aggregate.input, !aggregate.group_expr.is_empty()),
+        LogicalPlan::Window(window) => (&window.window_expr, &window.input, false),
         _ => return Ok(Transformed::no(plan)),
     };
-    let detours: Vec<_> = calls.iter_mut().map(|call| take_detour(call, input.schema(), is_grouped)).collect();
+    let detours: Vec<_> = calls.iter().map(|call| detour(call, input.schema(), is_grouped)).collect();
     if detours.iter().all(Option::is_none) {
         return Ok(Transformed::no(plan));
     }
     // The calls are the last columns of either node.
     let (schema, first) = (plan.schema(), plan.schema().fields().len() - calls.len());
-    let calls = calls.into_iter().zip(&detours).zip(first..).map(|((call, detour), index)| match detour {
-        Some(_) => call.unalias().alias(format!("exact {}", schema.field(index).name())),
-        None => call,
-    });
+    let mut columns: Vec<_> = schema.columns().into_iter().map(Expr::Column).collect();
+    let mut inner_calls = Vec::new();
+    for ((call, detour), index) in calls.iter().zip(detours).zip(first..) {
+        let Some(Detour { calls, finish }) = detour else {
+            inner_calls.push(call.clone());
+            continue;
+        };
+        let field = schema.field(index);
+        let names = ["exact", "count of"].map(|part| format!("{part} {}", field.name()));
+        inner_calls.extend(calls.into_iter().zip(&names).map(|(call, name)| call.alias(name)));
+        let [value, count] = names.map(datafusion::logical_expr::ident);
+        let value = match finish {
+            Finish::Cast => value,
+            Finish::Step(step) => step.call(vec![value]),
+            Finish::Divide => checked(value, Operator::Divide, cast(count, DataType::Decimal128(20, 0))),
+        };
+        columns[index] = cast(value, field.data_type().clone()).alias(field.name());
+    }
     let inner = match &plan {
-        LogicalPlan::Aggregate(aggregate) => LogicalPlan::Aggregate(Aggregate::try_new(
-            Arc::clone(input),
-            aggregate.group_expr.clone(),
-            calls.collect(),
-        )?),
-        _ => LogicalPlan::Window(Window::try_new(calls.collect(), Arc::clone(input))?),
-    };
-    let back = |(index, column)| {
-        let (value, field) = (Expr::Column(column), schema.field(index));
-        match usize::checked_sub(index, first).and_then(|call| detours[call]) {
-            None => value,
-            Some(Detour::Decimal) => cast(value, DataType::Int64).alias(field.name()),
-            Some(Detour::OrderedBits) => {
-                cast(Step::FlipOrderedBits.call(vec![value]), field.data_type().clone()).alias(field.name())
-            }
+        LogicalPlan::Aggregate(aggregate) => {
+            LogicalPlan::Aggregate(Aggregate::try_new(Arc::clone(input), aggregate.group_expr.clone(), inner_calls)?)
         }
+        _ => LogicalPlan::Window(Window::try_new(inner_calls, Arc::clone(input))?),
     };
-    let columns = inner.schema().columns().into_iter().enumerate().map(back).collect();
     Ok(Transformed::yes(LogicalPlan::Projection(Projection::try_new(columns, Arc::new(inner))?)))
 }
 
-/// Converts the call's argument, if it needs a detour.
-fn take_detour(call: &mut Expr, schema: &DFSchema, is_grouped: bool) -> Option<Detour> {
-    let (name, arguments) = match call {
-        Expr::Alias(alias) => return take_detour(&mut alias.expr, schema, is_grouped),
-        Expr::AggregateFunction(call) => (call.func.name(), &mut call.params.args),
-        Expr::WindowFunction(call) => (call.fun.name(), &mut call.params.args),
+fn detour(call: &Expr, schema: &DFSchema, is_grouped: bool) -> Option<Detour> {
+    use DataType::*;
+    let (function, arguments, is_plain) = match call {
+        Expr::Alias(alias) => return detour(&alias.expr, schema, is_grouped),
+        Expr::AggregateFunction(call) => (&call.func, &call.params.args, !call.params.distinct),
+        Expr::WindowFunction(call) => match &call.fun {
+            WindowFunctionDefinition::AggregateUDF(function) => (function, &call.params.args, false),
+            WindowFunctionDefinition::WindowUDF(_) => return None,
+        },
         _ => return None,
     };
-    let [argument] = &mut arguments[..] else { return None };
-    let (detour, converted) = match (name, argument.get_type(schema).ok()?) {
+    let [argument] = &arguments[..] else { return None };
+    let same = |function: Arc<AggregateUDF>| with(call, function, argument.clone());
+    let of = |argument| vec![with(call, Arc::clone(function), argument)];
+    let (calls, finish) = match (function.name(), argument.get_type(schema).ok()?) {
         // It takes four billion of the largest ints to overflow a bigint.
-        ("sum", DataType::Int64) if !fits_32_bits(argument, schema) => {
-            (Detour::Decimal, cast(argument.clone(), DataType::Decimal128(28, 0)))
+        ("sum", Int64) if !fits_32_bits(argument, schema) => {
+            (of(cast(argument.clone(), Decimal128(NARROW_DIGITS, 0))), Finish::Cast)
         }
-        ("min" | "max", DataType::Float32 | DataType::Float64) if is_grouped => {
-            (Detour::OrderedBits, Step::FlipOrderedBits.call(vec![cast(argument.clone(), DataType::Float64)]))
+        ("sum", UInt64) => (of(cast(argument.clone(), Decimal128(NARROW_DIGITS, 0))), Finish::Cast),
+        ("sum", Decimal128(precision, scale)) if precision > NARROW_DIGITS => match is_plain {
+            true if *function == decimal_sum() => return None,
+            true => (vec![same(decimal_sum())], Finish::Step(Step::CheckDigits)),
+            false => (of(cast(argument.clone(), Decimal256(precision, scale))), Finish::Cast),
+        },
+        ("sum", Decimal32(precision, scale) | Decimal64(precision, scale)) => {
+            (of(cast(argument.clone(), Decimal128(precision, scale))), Finish::Cast)
+        }
+        ("avg", Decimal128(..=NARROW_DIGITS, _)) if !argument.is_volatile() => {
+            (vec![same(sum_udaf()), same(count_udaf())], Finish::Divide)
+        }
+        // To cut off one digit later, and then round, is to round.
+        ("avg", Decimal32(precision, scale) | Decimal64(precision, scale) | Decimal128(precision, scale)) => {
+            (of(cast(argument.clone(), Decimal256(precision + 1, scale + 1))), Finish::Cast)
+        }
+        ("min" | "max", Float32 | Float64) if is_grouped => {
+            let bits = Step::FlipOrderedBits.call(vec![cast(argument.clone(), Float64)]);
+            (of(bits), Finish::Step(Step::FlipOrderedBits))
         }
         _ => return None,
     };
-    *argument = converted;
-    Some(detour)
+    Some(Detour { calls, finish })
+}
+
+/// `call`, with its clauses, of another function or argument.
+fn with(call: &Expr, function: Arc<AggregateUDF>, argument: Expr) -> Expr {
+    let mut call = call.clone();
+    match &mut call {
+        Expr::AggregateFunction(call) => (call.func, call.params.args) = (function, vec![argument]),
+        Expr::WindowFunction(call) => {
+            (call.fun, call.params.args) = (WindowFunctionDefinition::AggregateUDF(function), vec![argument]);
+        }
+        _ => {}
+    }
+    call
 }

@@ -1,21 +1,15 @@
 //! Integer and decimal arithmetic that fails on overflow, and floats with one kind of NaN.
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::compute::kernels::numeric;
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result, ScalarValue, internal_datafusion_err, internal_err};
+use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs};
-use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::checked::checked;
 use super::rewrite_expressions;
-use crate::table::arrays::canonical_nans;
-use crate::table::wire::any_arguments;
+use super::steps::Step;
 
 /// Functions that can make a NaN from numbers.
 const PARTIAL_FUNCTIONS: [&str; 14] =
@@ -44,7 +38,7 @@ fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     };
     let ty = if is_arithmetic { expr.get_type(schema)? } else { DataType::Null };
     let is_integer = |operand: &Expr| operand.get_type(schema).is_ok_and(|own| own == ty);
-    let is_decimal = |operand: &Expr| matches!(operand.get_type(schema), Ok(DataType::Decimal128(..)));
+    let is_decimal = |operand: &Expr| operand.get_type(schema).is_ok_and(|ty| ty.is_decimal());
     Ok(Transformed::yes(match expr {
         Expr::BinaryExpr(mut binary) if ty.is_floating() => {
             (*binary.left, *binary.right) = (any_nan(*binary.left), any_nan(*binary.right));
@@ -62,11 +56,7 @@ fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         {
             checked(*binary.left, binary.op, *binary.right)
         }
-        Expr::BinaryExpr(binary)
-            if matches!(binary.op, Operator::Plus | Operator::Minus | Operator::Multiply)
-                && is_decimal(&binary.left)
-                && is_decimal(&binary.right) =>
-        {
+        Expr::BinaryExpr(binary) if ty.is_decimal() && is_decimal(&binary.left) && is_decimal(&binary.right) => {
             checked(*binary.left, binary.op, *binary.right)
         }
         other => return Ok(Transformed::no(other)),
@@ -76,7 +66,7 @@ fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
 /// Only the last step of a calculation needs to mend its NaN.
 fn any_nan(operand: Expr) -> Expr {
     match operand {
-        Expr::ScalarFunction(mut call) if call.func.inner().downcast_ref() == Some(&Step::CanonicalNan.function()) => {
+        Expr::ScalarFunction(mut call) if Step::of(&call.func) == Some(Step::CanonicalNan) => {
             call.args.pop().unwrap_or_default()
         }
         other => other,
@@ -98,102 +88,5 @@ pub(super) fn fits_32_bits(expr: &Expr, schema: &DFSchema) -> bool {
             .chain(&case.else_expr)
             .all(|result| fits_32_bits(result, schema)),
         _ => false,
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub(super) enum Step {
-    Negate,
-    CanonicalNan,
-    /// Its argument, which the simplifier cannot combine with what is around it.
-    AsWritten,
-    /// Its argument, which the simplifier cannot take to be never NULL.
-    MaybeNull,
-    /// Between a float and the integer of its width that sorts as it does, either way.
-    FlipOrderedBits,
-}
-
-impl Step {
-    pub fn call(self, arguments: Vec<Expr>) -> Expr {
-        ScalarUDF::new_from_impl(self.function()).call(arguments)
-    }
-
-    fn function(self) -> StepFunction {
-        StepFunction { step: self, signature: any_arguments() }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub(crate) struct StepFunction {
-    step: Step,
-    #[serde(skip, default = "any_arguments")]
-    signature: Signature,
-}
-
-impl ScalarUDFImpl for StepFunction {
-    fn name(&self) -> &str {
-        match self.step {
-            Step::Negate => "checked_negate",
-            Step::CanonicalNan => "canonical_nan",
-            Step::AsWritten => crate::scan::AS_WRITTEN,
-            Step::MaybeNull => "maybe_null",
-            Step::FlipOrderedBits => "ordered_bits",
-        }
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok(
-            match (
-                self.step,
-                arguments.first().ok_or_else(|| internal_datafusion_err!("{} needs an argument", self.name()))?,
-            ) {
-                (Step::FlipOrderedBits, DataType::Float64) => DataType::Int64,
-                (Step::FlipOrderedBits, _) => DataType::Float64,
-                (_, same) => same.clone(),
-            },
-        )
-    }
-
-    fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
-        let types: Vec<_> = arguments.arg_fields.iter().map(|field| field.data_type().clone()).collect();
-        Ok(Arc::new(Field::new(
-            self.name(),
-            self.return_type(&types)?,
-            self.step == Step::MaybeNull || arguments.arg_fields.iter().any(|field| field.is_nullable()),
-        )))
-    }
-
-    fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let unary = |value: &ColumnarValue, step: fn(ArrayRef) -> Result<ArrayRef>| match value {
-            ColumnarValue::Array(array) => step(Arc::clone(array)).map(ColumnarValue::Array),
-            ColumnarValue::Scalar(scalar) => {
-                ScalarValue::try_from_array(&step(scalar.to_array()?)?, 0).map(ColumnarValue::Scalar)
-            }
-        };
-        match (self.step, &arguments.args[..]) {
-            (Step::AsWritten | Step::MaybeNull, [value]) => Ok(value.clone()),
-            (Step::Negate, [value]) => unary(value, |array| Ok(numeric::neg(&array)?)),
-            (Step::CanonicalNan, [value]) => unary(value, |array| Ok(canonical_nans(array))),
-            (Step::FlipOrderedBits, [value]) => unary(value, flip_ordered_bits),
-            _ => internal_err!("{} has the wrong number of arguments", self.name()),
-        }
-    }
-}
-
-fn flip_ordered_bits(array: ArrayRef) -> Result<ArrayRef> {
-    use datafusion::arrow::array::AsArray;
-    use datafusion::arrow::datatypes::{Float64Type, Int64Type};
-    let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
-    match (canonical_nans(Arc::clone(&array)).as_primitive_opt::<Float64Type>(), array.as_primitive_opt::<Int64Type>())
-    {
-        (Some(floats), _) => Ok(Arc::new(floats.unary::<_, Int64Type>(|value| flip(value.to_bits().cast_signed())))),
-        (_, Some(bits)) => {
-            Ok(Arc::new(bits.unary::<_, Float64Type>(|bits| f64::from_bits(flip(bits).cast_unsigned()))))
-        }
-        _ => internal_err!("ordered_bits takes a double or a bigint"),
     }
 }

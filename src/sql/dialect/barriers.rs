@@ -12,8 +12,9 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit, when};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::arithmetic::Step;
+use super::guards::can_fail;
 use super::rewrite_expressions;
+use super::steps::Step;
 use crate::table::UTC;
 
 #[derive(Debug)]
@@ -146,11 +147,6 @@ fn with_shielded_operands(mut expr: Expr, schema: &DFSchema) -> Result<Transform
     use Operator::*;
     let wrap = |operand: &mut Expr, step: Step| *operand = step.call(vec![std::mem::take(operand)]);
     let is_changed = match &mut expr {
-        // `x % 1` would become 0.
-        Expr::BinaryExpr(test) if test.op == Modulo && test.left.get_type(schema)?.is_decimal() => {
-            wrap(&mut test.left, Step::MaybeNull);
-            true
-        }
         // `x ^ x` would become 0 for a NULL too.
         Expr::BinaryExpr(test) if test.op == BitwiseXor => {
             wrap(&mut test.right, Step::AsWritten);
@@ -176,17 +172,6 @@ fn with_shielded_operands(mut expr: Expr, schema: &DFSchema) -> Result<Transform
         _ => false,
     };
     Ok(Transformed::new_transformed(expr, is_changed))
-}
-
-fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
-    let is_partial = |expr: &Expr| match expr {
-        Expr::BinaryExpr(binary) => Ok(matches!(binary.op, Operator::Divide | Operator::Modulo)),
-        other => match cast_operand(other) {
-            Some(operand) => Ok(operand.any_column_refs() && operand.get_type(schema)?.is_string()),
-            None => Ok(false),
-        },
-    };
-    expr.exists(is_partial).unwrap_or(true)
 }
 
 /// A constant pattern would become a LIKE with nothing escaped, and `.*` a test that is never NULL.

@@ -1,4 +1,4 @@
-//! `+`, `-` and `*` of integers or decimals, as a function that fails on overflow.
+//! Arithmetic on integers or decimals, as a function that fails on overflow and rounds a decimal's last digit.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use datafusion::logical_expr::{ColumnarValue, Expr, Operator, ReturnFieldArgs};
 use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 use datafusion::physical_expr_common::datum::apply;
 
-use super::decimal::narrow_arithmetic;
+use super::decimal::decimal_arithmetic;
 use crate::table::wire::any_arguments;
 
 /// DataFusion plans nested functions in cubic time, so a chain's later links join one call. Its
@@ -30,9 +30,16 @@ pub(super) fn checked(left: Expr, op: Operator, right: Expr) -> Expr {
     let name = ops.iter().fold("checked".to_owned(), |name, op| match op {
         Operator::Plus => name + "_add",
         Operator::Minus => name + "_subtract",
+        Operator::Divide => name + "_divide",
+        Operator::Modulo => name + "_remainder",
         _ => name + "_multiply",
     });
     ScalarUDF::new_from_impl(Chain { ops, name, signature: any_arguments() }).call(operands)
+}
+
+pub(super) fn is_division(function: &ScalarUDF) -> Option<bool> {
+    let chain: &Chain = function.inner().downcast_ref()?;
+    Some(chain.ops.iter().any(|op| matches!(op, Operator::Divide | Operator::Modulo)))
 }
 
 fn parts(expr: &Expr) -> Option<(&Chain, &[Expr])> {
@@ -51,7 +58,7 @@ pub(crate) struct Chain {
 }
 
 mod operators {
-    use datafusion::logical_expr::Operator::{self, Minus, Multiply, Plus};
+    use datafusion::logical_expr::Operator::{self, Divide, Minus, Modulo, Multiply, Plus};
     use serde::{Deserialize, Deserializer, Serializer};
 
     pub fn serialize<S: Serializer>(ops: &[Operator], serializer: S) -> Result<S::Ok, S::Error> {
@@ -59,9 +66,10 @@ mod operators {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Operator>, D::Error> {
-        let parse = |sign: String| [Plus, Minus, Multiply].into_iter().find(|op| op.to_string() == sign);
+        let parse =
+            |sign: String| [Plus, Minus, Multiply, Divide, Modulo].into_iter().find(|op| op.to_string() == sign);
         let ops: Option<_> = Vec::deserialize(deserializer)?.into_iter().map(parse).collect();
-        ops.ok_or_else(|| serde::de::Error::custom("expected +, - or *"))
+        ops.ok_or_else(|| serde::de::Error::custom("expected an arithmetic operator"))
     }
 }
 
@@ -101,8 +109,9 @@ impl ScalarUDFImpl for Chain {
                 1 => arguments.return_field.data_type().clone(),
                 _ => result_type(left.data_type(), op, &right.data_type())?,
             };
-            apply(&left, right, |left, right| {
-                narrow_arithmetic(op, left, right, &ty).map_or_else(|| kernel(op)(left, right), Ok)
+            apply(&left, right, |left, right| match ty.is_decimal() {
+                true => decimal_arithmetic(op, left, right, &ty),
+                false => kernel(op)(left, right),
             })
         })
     }
@@ -119,6 +128,8 @@ fn kernel(op: Operator) -> fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowE
     match op {
         Operator::Plus => numeric::add,
         Operator::Minus => numeric::sub,
+        Operator::Divide => numeric::div,
+        Operator::Modulo => numeric::rem,
         _ => numeric::mul,
     }
 }

@@ -1,6 +1,7 @@
-//! Chooses the common type of two cases before DataFusion can, because its choice loses values.
+//! Chooses the common type of some operands before DataFusion can, because its choice loses values.
 //! It would compare a float with a decimal as decimals, which fails on NaN and rounds at 15 places,
-//! and a timestamp with a date or a string as nanoseconds, which overflow past 2262.
+//! and a timestamp with a date or a string as nanoseconds, which overflow past 2262. It would also take a number
+//! beside a date for a count of days.
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::sql::sqlparser::ast::{self, helpers::attached_token::AttachedToken};
 
 use super::rewrite_expressions;
+use crate::error::Error;
 
 #[derive(Debug)]
 pub(super) struct PreferredTypes;
@@ -44,19 +46,42 @@ fn preferred(own: &DataType, others: &[DataType]) -> Option<DataType> {
     match own {
         _ if own.is_decimal() => others.iter().any(DataType::is_floating).then_some(DataType::Float64),
         DataType::Date32 | DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
-            others.iter().find(|other| matches!(other, DataType::Timestamp(TimeUnit::Microsecond, _))).cloned()
+            let stamps = others.iter().filter_map(|other| match other {
+                DataType::Timestamp(unit, zone) => Some((zone.clone(), TimeUnit::Microsecond.max(*unit))),
+                _ => None,
+            });
+            stamps
+                .max_by_key(|(zone, unit)| (zone.is_some(), *unit))
+                .map(|(zone, unit)| DataType::Timestamp(unit, zone))
         }
         _ => None,
     }
 }
 
-fn unify<'a>(operands: impl IntoIterator<Item = &'a mut Expr>, more: Option<DataType>, schema: &DFSchema) -> bool {
+fn refuse_date_beside_number(types: &[DataType]) -> Result<()> {
+    match types.iter().any(|ty| matches!(ty, DataType::Date32 | DataType::Date64))
+        && types.iter().any(DataType::is_numeric)
+    {
+        true => Err(Error::invalid(
+            "a date cannot be compared or combined with a number; write a date as DATE '2026-03-01'",
+        )
+        .into()),
+        false => Ok(()),
+    }
+}
+
+fn unify<'a>(
+    operands: impl IntoIterator<Item = &'a mut Expr>,
+    more: Option<DataType>,
+    schema: &DFSchema,
+) -> Result<bool> {
     let operands: Vec<_> = operands.into_iter().collect();
     // An operand that has no type yet is left for DataFusion to report.
     let types: Vec<_> =
         operands.iter().map(|operand| operand.get_type(schema).unwrap_or(DataType::Null)).chain(more).collect();
+    refuse_date_beside_number(&types)?;
     if !types.iter().any(|ty| ty.is_floating() || matches!(ty, DataType::Timestamp(..))) {
-        return false;
+        return Ok(false);
     }
     let mut is_changed = false;
     for (operand, own) in operands.into_iter().zip(&types) {
@@ -65,19 +90,25 @@ fn unify<'a>(operands: impl IntoIterator<Item = &'a mut Expr>, more: Option<Data
             is_changed = true;
         }
     }
-    is_changed
+    Ok(is_changed)
 }
 
 fn unify_operands(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     use Operator::*;
     let is_changed = match &mut expr {
+        // A date less a number is an earlier date.
+        Expr::BinaryExpr(binary)
+            if binary.op == Minus && binary.right.get_type(schema).is_ok_and(|ty| ty.is_integer()) =>
+        {
+            false
+        }
         Expr::BinaryExpr(binary)
             if matches!(binary.op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom | Minus) =>
         {
-            unify([&mut *binary.left, &mut *binary.right], None, schema)
+            unify([&mut *binary.left, &mut *binary.right], None, schema)?
         }
-        Expr::Between(between) => unify([&mut *between.expr, &mut *between.low, &mut *between.high], None, schema),
-        Expr::InList(list) => unify(list.list.iter_mut().chain([&mut *list.expr]), None, schema),
+        Expr::Between(between) => unify([&mut *between.expr, &mut *between.low, &mut *between.high], None, schema)?,
+        Expr::InList(list) => unify(list.list.iter_mut().chain([&mut *list.expr]), None, schema)?,
         Expr::InSubquery(test) => {
             let inner = Arc::clone(&test.subquery.subquery);
             let (outer_type, inner_type) = (
@@ -85,21 +116,22 @@ fn unify_operands(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>
                 inner.schema().fields().first().map(|field| field.data_type().clone()),
             );
             let converted = convert_columns(&inner, |_| std::slice::from_ref(&outer_type))?;
-            let is_changed = unify([&mut *test.expr], inner_type, schema) || converted.is_some();
+            let is_changed = unify([&mut *test.expr], inner_type, schema)? || converted.is_some();
             test.subquery.subquery = converted.unwrap_or(inner);
             is_changed
         }
         Expr::Case(case) => {
             let (whens, thens): (Vec<_>, Vec<_>) =
                 case.when_then_expr.iter_mut().map(|(when, then)| (&mut **when, &mut **then)).unzip();
-            unify(whens.into_iter().chain(case.expr.as_deref_mut()), None, schema)
-                | unify(thens.into_iter().chain(case.else_expr.as_deref_mut()), None, schema)
+            unify(whens.into_iter().chain(case.expr.as_deref_mut()), None, schema)?
+                | unify(thens.into_iter().chain(case.else_expr.as_deref_mut()), None, schema)?
         }
         Expr::ScalarFunction(call)
             if ["coalesce", "nvl", "nullif", "greatest", "least", "make_array"].contains(&call.name()) =>
         {
-            unify(&mut call.args, None, schema)
+            unify(&mut call.args, None, schema)?
         }
+        Expr::ScalarFunction(call) if call.name() == "nvl2" => unify(call.args.iter_mut().skip(1), None, schema)?,
         // DataFusion looks a map's key up as it is typed.
         Expr::ScalarFunction(call) if call.name() == "get_field" => match &mut call.args[..] {
             [map, Expr::Literal(key, _)] => {
@@ -136,6 +168,7 @@ fn unify_union(mut union: Union) -> Result<Transformed<LogicalPlan>> {
         union.inputs.iter().filter_map(|input| Some(input.schema().fields().get(index)?.data_type().clone())).collect()
     };
     let types: Vec<Vec<DataType>> = (0..union.schema.fields().len()).map(types_at).collect();
+    types.iter().try_for_each(|types| refuse_date_beside_number(types))?;
     let mut is_changed = false;
     for input in &mut union.inputs {
         if let Some(converted) = convert_columns(input, |index| types.get(index).map_or(&[], Vec::as_slice))? {

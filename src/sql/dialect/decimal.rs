@@ -1,27 +1,114 @@
-//! Decimal arithmetic on values that fit 64 bits, which nearly all do. Two such values cannot
-//! overflow 128, so the loop needs no check and runs several times faster than Arrow's.
+//! Decimal arithmetic whose result is right, and rounded at its last digit, or else an error.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Datum, Decimal128Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Datum, Decimal128Array, Decimal256Array};
 use datafusion::arrow::buffer::NullBuffer;
-use datafusion::arrow::datatypes::{DataType, Decimal128Type};
+use datafusion::arrow::compute::{cast_with_options, try_binary};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, DecimalType, i256};
+use datafusion::arrow::error::ArrowError;
 use datafusion::logical_expr::Operator;
 
-/// `left op right` for `+`, `-` or `*`, in the type that Arrow gives it. `None` where it can't be used.
-pub(super) fn narrow_arithmetic(
+use crate::table::arrays::STRICT;
+
+/// The precision and scale of a decimal type.
+pub(super) fn digits_of(ty: &DataType) -> Option<(u8, i8)> {
+    match *ty {
+        DataType::Decimal32(precision, scale)
+        | DataType::Decimal64(precision, scale)
+        | DataType::Decimal128(precision, scale)
+        | DataType::Decimal256(precision, scale) => Some((precision, scale)),
+        _ => None,
+    }
+}
+
+pub(super) fn decimal_arithmetic(
     op: Operator,
     left: &dyn Datum,
     right: &dyn Datum,
     result: &DataType,
-) -> Option<ArrayRef> {
+) -> Result<ArrayRef, ArrowError> {
+    narrow_arithmetic(op, left, right, result).map_or_else(|| wide_arithmetic(op, left, right, result), Ok)
+}
+
+/// Works in 256 bits, which hold the exact product of any two decimals that a table can store.
+fn wide_arithmetic(
+    op: Operator,
+    left: &dyn Datum,
+    right: &dyn Datum,
+    result: &DataType,
+) -> Result<ArrayRef, ArrowError> {
+    let digits = |ty| digits_of(ty).ok_or_else(|| ArrowError::InvalidArgumentError(format!("{ty} is no decimal")));
+    let rows = [left.get(), right.get()].into_iter().find(|(_, is_scalar)| !is_scalar).map_or(1, |(all, _)| all.len());
+    let widen = |(array, is_scalar): (&dyn Array, bool)| {
+        let ty = DataType::Decimal256(
+            Decimal256Type::MAX_PRECISION,
+            digits_of(array.data_type()).map_or(0, |(_, scale)| scale),
+        );
+        let array = cast_with_options(array, &ty, &STRICT)?.as_primitive::<Decimal256Type>().clone();
+        Ok::<_, ArrowError>(match is_scalar {
+            true => array
+                .iter()
+                .flat_map(|one| std::iter::repeat_n(one, rows))
+                .collect::<Decimal256Array>()
+                .with_data_type(ty),
+            false => array,
+        })
+    };
+    let (left, right, (precision, scale)) = (widen(left.get())?, widen(right.get())?, digits(result)?);
+    let (left_scale, right_scale, places) = (i32::from(left.scale()), i32::from(right.scale()), i32::from(scale));
+    let power = |exponent: i32| i256::from(10).checked_pow(exponent.max(0).unsigned_abs());
+    // Each operand is multiplied by a power of ten, and the outcome divided by one.
+    let (for_left, for_right, for_outcome) = match op {
+        Operator::Multiply => (places - left_scale - right_scale, 0, left_scale + right_scale - places),
+        Operator::Divide => (places - left_scale + right_scale, left_scale - right_scale - places, 0),
+        _ => (places - left_scale, places - right_scale, 0),
+    };
+    let powers = power(for_left).zip(power(for_right)).zip(power(for_outcome));
+    let exact = |a: i256, b: i256| {
+        let ((for_left, for_right), for_outcome) = powers?;
+        let (a, b) = (a.checked_mul(for_left)?, b.checked_mul(for_right)?);
+        match op {
+            Operator::Plus => a.checked_add(b),
+            Operator::Minus => a.checked_sub(b),
+            Operator::Multiply => rounded_quotient(a.checked_mul(b)?, for_outcome),
+            Operator::Divide => rounded_quotient(a, b),
+            _ => a.checked_rem(b),
+        }
+    };
+    let one = |a: i256, b: i256| match exact(a, b) {
+        Some(value) if Decimal256Type::is_valid_decimal_precision(value, precision) => Ok(value),
+        None if b == i256::ZERO => Err(ArrowError::DivideByZero),
+        _ => {
+            let text = |value, scale| Decimal256Type::format_decimal(value, Decimal256Type::MAX_PRECISION, scale);
+            let (a, b) = (text(a, left.scale()), text(b, right.scale()));
+            Err(ArrowError::ArithmeticOverflow(format!("{a} {op} {b} does not fit decimal({precision}, {scale})")))
+        }
+    };
+    let values: Decimal256Array = try_binary(&left, &right, one)?;
+    cast_with_options(&values.with_data_type(DataType::Decimal256(precision, scale)), result, &STRICT)
+}
+
+/// A half goes away from zero.
+fn rounded_quotient(dividend: i256, divisor: i256) -> Option<i256> {
+    let (size, by) = (dividend.checked_abs()?, divisor.checked_abs()?);
+    let rounded = size.checked_add(by >> 1_u8)?.checked_div(by)?;
+    Some(if dividend.is_negative() == divisor.is_negative() { rounded } else { rounded.wrapping_neg() })
+}
+
+/// `+`, `-` or an exact `*` of values that fit 64 bits, which nearly all do. Two such values cannot outgrow 38 digits,
+/// so the loop needs no check and runs several times faster. `None` where it can't be used.
+fn narrow_arithmetic(op: Operator, left: &dyn Datum, right: &dyn Datum, result: &DataType) -> Option<ArrayRef> {
     let DataType::Decimal128(_, scale) = result else { return None };
     let (left, right) = (Operand::new(left)?, Operand::new(right)?);
     let factor = |operand: &Operand| {
         10_i64.checked_pow(scale.checked_sub(operand.array.scale())?.try_into().ok()?).map(i128::from)
     };
     let values = match op {
-        Operator::Multiply => combine(&left, &right, |a, b| a * b),
+        Operator::Multiply if left.array.scale().checked_add(right.array.scale()) == Some(*scale) => {
+            combine(&left, &right, |a, b| a * b)
+        }
+        Operator::Multiply | Operator::Divide | Operator::Modulo => None,
         _ => match (factor(&left)?, if op == Operator::Minus { -factor(&right)? } else { factor(&right)? }) {
             (1, 1) => combine(&left, &right, |a, b| a + b),
             (1, -1) => combine(&left, &right, |a, b| a - b),

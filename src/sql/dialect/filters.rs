@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Expr, Filter, LogicalPlan, binary_expr};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::Rule;
+use super::guards::{can_fail, guarded_by};
 
 pub(super) fn install(rules: Vec<Rule>) -> Vec<Rule> {
     let guarded = |rule: Rule| if rule.name() == "push_down_filter" { Arc::new(SoundPushdown(rule)) } else { rule };
@@ -32,7 +33,16 @@ impl OptimizerRule for SoundPushdown {
         // The rule merges a run of filters, and goes on without asking us again.
         let (mut conditions, mut input) = (split_conjunction(&top.predicate), &top.input);
         while let LogicalPlan::Filter(lower) = input.as_ref() {
-            conditions.splice(..0, split_conjunction(&lower.predicate));
+            // A lower filter has kept rows from an upper one, and must go on doing so once they are one.
+            let guards = split_conjunction(&lower.predicate);
+            if std::ptr::eq(input, &top.input) && can_fail(&top.predicate, input.schema()) {
+                let guarded = guarded_by(top.predicate.clone(), &guards, input.schema())?;
+                let merged = Filter::try_new(lower.predicate.clone().and(guarded), Arc::clone(&lower.input))?;
+                if !lower.predicate.is_volatile() {
+                    return Ok(Transformed::yes(self.rewrite(LogicalPlan::Filter(merged), config)?.data));
+                }
+            }
+            conditions.splice(..0, guards);
             input = &lower.input;
         }
         if !conditions.iter().any(|condition| must_stay(condition, input) || turned(condition).is_some()) {

@@ -2,8 +2,10 @@
 //!
 //! - Timestamps are microseconds, and the session zone is UTC unless set (here and in [`now`]).
 //! - `1.10` is an exact decimal, which gives way to a float that it meets ([`coercion`]).
-//! - Integer arithmetic fails on overflow, and every NaN is the same, highest, value
-//!   ([`arithmetic`], [`aggregates`]).
+//! - Arithmetic fails on overflow and rounds a decimal, and every NaN is the same, highest, value
+//!   ([`arithmetic`], [`operators`], [`aggregates`]).
+//! - -0.0 equals 0.0 ([`zeros`]), and AND and OR guard what follows them ([`guards`]).
+//! - Some casts and functions are replaced by ours ([`calls`]), also in windows ([`windows`]).
 //! - Variants and geometries have casts of their own, and variants no order or equality ([`opaque`]).
 //! - Rewrites of DataFusion's that change a result are prevented ([`barriers`], [`correlation`],
 //!   [`dependencies`], [`filters`], [`null_safe`]).
@@ -12,16 +14,24 @@
 mod aggregates;
 mod arithmetic;
 mod barriers;
+mod calls;
 mod checked;
 mod coercion;
 mod correlation;
 mod decimal;
+mod decimal_sum;
 mod dependencies;
 mod filters;
+mod guards;
 mod now;
 mod null_safe;
 mod opaque;
+mod operators;
+mod sliding;
 mod sort_keys;
+mod steps;
+mod windows;
+mod zeros;
 
 use std::sync::Arc;
 
@@ -41,7 +51,9 @@ use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 pub(super) use self::coercion::mark_explicit_cast;
 pub(super) use self::dependencies::DeclaredKeysPlanner;
 #[cfg(feature = "distributed")]
-pub(crate) use self::{arithmetic::StepFunction, checked::Chain};
+pub(crate) use self::{
+    checked::Chain, decimal_sum::decimal_sum, operators::Product, sliding::sliding, steps::StepFunction,
+};
 use crate::error::Error;
 use crate::table::geo::{self, GeoType};
 use crate::table::{Primitive, UTC};
@@ -57,14 +69,20 @@ pub(crate) fn install(mut state: SessionState) -> SessionStateBuilder {
     options.execution.time_zone.get_or_insert_with(|| UTC.to_owned());
     let functions = super::functions::all(options);
     let now = Arc::new(now::function(options));
+    let options = options.clone();
     let mut rules = state.analyzer().rules.clone();
     let coercion = rules.iter().position(|rule| rule.name() == "type_coercion").unwrap_or(0);
     rules.insert(coercion, Arc::new(coercion::PreferredTypes) as Arc<dyn AnalyzerRule + Send + Sync>);
     rules.insert(coercion, Arc::new(opaque::OpaqueValues));
     rules.insert(coercion, Arc::new(barriers::EmptySubqueries));
+    rules.insert(coercion, Arc::new(windows::WindowArguments));
     rules.extend([
         Arc::new(correlation::SoundCorrelation) as _,
+        Arc::new(calls::RightCalls) as _,
+        Arc::new(windows::SoundFrames) as _,
+        Arc::new(guards::Guards) as _,
         Arc::new(barriers::Barriers) as _,
+        Arc::new(zeros::OneZero) as _,
         Arc::new(arithmetic::ExactArithmetic) as _,
         Arc::new(aggregates::ExactAggregates) as _,
     ]);
@@ -77,8 +95,16 @@ pub(crate) fn install(mut state: SessionState) -> SessionStateBuilder {
     for function in builder.scalar_functions().iter_mut().flatten() {
         if function.inner().is::<datafusion::functions::datetime::now::NowFunc>() {
             *function = Arc::clone(&now);
+        } else if let Some(ours) = super::functions::mended(function, &options) {
+            *function = ours;
         }
     }
+    for function in builder.aggregate_functions().iter_mut().flatten() {
+        if let Some(ours) = super::functions::mended_aggregate(function) {
+            *function = ours;
+        }
+    }
+    builder.expr_planners().get_or_insert_default().push(Arc::new(operators::Operators));
     builder
 }
 

@@ -31,6 +31,10 @@ const COMPARING: [&str; 14] = [
     "nullif",
 ];
 
+pub(super) fn compares_arguments(function: &str) -> bool {
+    COMPARING.iter().any(|start| function.starts_with(start))
+}
+
 #[derive(Debug)]
 pub(super) struct OpaqueValues;
 
@@ -67,9 +71,7 @@ fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
                 Expr::InList(list) => compared([&*list.expr], schema)?,
                 Expr::InSubquery(test) => compared([&*test.expr], schema)?,
                 Expr::Between(between) => compared([&*between.expr], schema)?,
-                Expr::ScalarFunction(call) if COMPARING.iter().any(|start| call.name().starts_with(start)) => {
-                    compared(&call.args, schema)?
-                }
+                Expr::ScalarFunction(call) if compares_arguments(call.name()) => compared(&call.args, schema)?,
                 Expr::WindowFunction(window) => {
                     let keys = window.params.order_by.iter().map(|key| &key.expr);
                     compared(keys.chain(&window.params.partition_by), schema)?;

@@ -1,4 +1,4 @@
-//! Casts to and from variants and geometries.
+//! Casts as functions: those of variants and geometries, and those in which Arrow's answer is not SQL's.
 
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use datafusion::logical_expr::{Expr, ScalarUDF};
 use super::{Function, variant::typed};
 use crate::error::{Error, Result};
 use crate::table::arrays::{checked_cast, printable};
+use crate::table::casts::{differs_from_arrow, exact_cast};
 use crate::table::{Type, geo, variant};
 
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -25,7 +26,6 @@ pub(crate) enum Conversion {
 }
 
 impl Conversion {
-    #[cfg(feature = "distributed")]
     pub fn of(function: &ScalarUDF) -> Option<Self> {
         function.inner().downcast_ref::<Function>()?.conversion.clone()
     }
@@ -64,6 +64,7 @@ fn cast_rows(array: &ArrayRef, to: &DataType, is_lenient: bool) -> Result<ArrayR
 fn cast(array: &ArrayRef, to: &DataType, is_lenient: bool) -> Result<ArrayRef> {
     match (array.data_type(), geo::type_of(to)) {
         (DataType::Null, _) => Ok(new_null_array(to, array.len())),
+        (from, _) if differs_from_arrow(from, to) => exact_cast(array, to, is_lenient),
         (_, Some(ty)) => ty.convert(array),
         _ if variant::is_variant(to) => variant::from_values(array),
         (from, _) if variant::is_variant(from) => {

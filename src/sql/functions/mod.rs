@@ -1,8 +1,11 @@
-//! Our scalar functions.
+//! Our functions, and our versions of some of DataFusion's.
 
 mod audit;
 mod cast;
 mod geo;
+mod mended;
+mod percentile;
+mod timestamps;
 mod transform;
 mod variant;
 
@@ -18,6 +21,9 @@ use datafusion::logical_expr::{Signature, TypeSignature, Volatility};
 
 pub(crate) use self::cast::Conversion;
 pub(super) use self::cast::{convert, printed};
+pub(super) use self::mended::mended;
+pub(super) use self::percentile::mended_aggregate;
+pub(super) use self::timestamps::AT_TIME_ZONE;
 use crate::error::{Context, Result};
 use crate::table::arrays::{checked_cast, wrong_shape};
 
@@ -27,7 +33,7 @@ pub(super) fn all(options: &ConfigOptions) -> Vec<Arc<ScalarUDF>> {
     // Spark's spelling, which its procedures' arguments use.
     let array = datafusion::functions_nested::make_array::make_array_udf().as_ref().clone().with_aliases(["array"]);
     plain
-        .chain([array])
+        .chain([array, timestamps::Maker::AtTimeZone.function(options)])
         .chain([false, true].map(|is_lenient| variant::get(options, is_lenient)))
         .map(Arc::new)
         .collect()
@@ -93,7 +99,10 @@ impl ScalarUDFImpl for Function {
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> DataFusionResult<FieldRef> {
         let no_rows: Vec<_> = arguments.arg_fields.iter().map(|field| new_empty_array(field.data_type())).collect();
         let result = (self.kernel)(&no_rows).context(|| &self.name).map_err(|error| error.about(&self.name))?;
-        Ok(Arc::new(Field::new(&self.name, result.data_type().clone(), true)))
+        // A strict cast of a plain value gives NULL only for NULL.
+        let is_never_null = matches!(self.conversion, Some(Conversion::Cast { is_lenient: false, .. }))
+            && arguments.arg_fields.iter().all(|field| !field.is_nullable() && !field.data_type().is_nested());
+        Ok(Arc::new(Field::new(&self.name, result.data_type().clone(), !is_never_null)))
     }
 
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {

@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::{Binding, Resolver, Scope, ambiguous, can_mean, ignored, outer_key, pick, quoted};
 use crate::error::Result;
+use crate::sql::functions::AT_TIME_ZONE;
 use crate::sql::parser::VARIANT_PATH;
 use crate::sql::subquery::{Need, Subquery};
 use crate::sql::visit::{Visitor, visit};
@@ -301,6 +302,9 @@ impl Walker<'_, '_> {
                 if name.0.first().and_then(|part| part.as_ident()).is_some_and(|name| name.value == VARIANT_PATH) =>
             {
                 Some(call("variant_get", [(**operand).clone(), Expr::value(Value::SingleQuotedString(path.concat()))]))
+            }
+            Expr::AtTimeZone { timestamp, time_zone } => {
+                Some(call(AT_TIME_ZONE, [(**time_zone).clone(), (**timestamp).clone()]))
             }
             Expr::Value(value) => match &value.value {
                 // Only a number without an exponent is an exact decimal.

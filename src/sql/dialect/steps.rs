@@ -1,0 +1,187 @@
+//! The small functions that the dialect's rules put into a plan.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StructArray, make_array};
+use datafusion::arrow::compute::kernels::{numeric, zip::zip};
+use datafusion::arrow::compute::{and_kleene, is_not_null};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type, Int64Type};
+use datafusion::common::utils::normalize_float_zero;
+use datafusion::common::{Result, ScalarValue, internal_datafusion_err, internal_err};
+use datafusion::logical_expr::{ColumnarValue, Expr, Operator, ReturnFieldArgs};
+use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
+use datafusion::physical_expr_common::datum::apply_cmp;
+
+use crate::error::Error;
+use crate::table::arrays::{canonical_nans, holds, masked_by};
+use crate::table::wire::any_arguments;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub(super) enum Step {
+    Negate,
+    CanonicalNan,
+    /// Its argument, which the simplifier cannot combine with what is around it.
+    AsWritten,
+    /// Its argument, which the simplifier cannot take to be never NULL.
+    MaybeNull,
+    /// Between a float and the integer of its width that sorts as it does, either way.
+    FlipOrderedBits,
+    /// Fails on a decimal with more digits than its type has.
+    CheckDigits,
+    /// Its argument with 0.0 for each -0.0, at any depth.
+    PositiveZero,
+    /// A struct whose fields are NULL wherever it is.
+    NullFields,
+    /// BETWEEN, which computes its operand once.
+    Between,
+    /// `coalesce`, which computes each argument once.
+    FirstValue,
+}
+
+impl Step {
+    pub fn call(self, arguments: Vec<Expr>) -> Expr {
+        ScalarUDF::new_from_impl(self.function()).call(arguments)
+    }
+
+    pub fn is_called_by(self, expr: &Expr) -> bool {
+        matches!(expr, Expr::ScalarFunction(call) if Self::of(&call.func) == Some(self))
+    }
+
+    pub fn of(function: &ScalarUDF) -> Option<Self> {
+        function.inner().downcast_ref().map(|function: &StepFunction| function.step)
+    }
+
+    fn function(self) -> StepFunction {
+        StepFunction { step: self, signature: any_arguments() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub(crate) struct StepFunction {
+    step: Step,
+    #[serde(skip, default = "any_arguments")]
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for StepFunction {
+    fn name(&self) -> &str {
+        match self.step {
+            Step::Negate => "checked_negate",
+            Step::CanonicalNan => "canonical_nan",
+            Step::AsWritten => crate::scan::AS_WRITTEN,
+            Step::MaybeNull => "maybe_null",
+            Step::FlipOrderedBits => "ordered_bits",
+            Step::CheckDigits => "checked_digits",
+            Step::PositiveZero => crate::scan::POSITIVE_ZERO,
+            Step::NullFields => "null_fields",
+            Step::Between => "between",
+            Step::FirstValue => "first_not_null",
+        }
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(
+            match (
+                self.step,
+                arguments.first().ok_or_else(|| internal_datafusion_err!("{} needs an argument", self.name()))?,
+            ) {
+                (Step::FlipOrderedBits, DataType::Float64) => DataType::Int64,
+                (Step::FlipOrderedBits, _) => DataType::Float64,
+                (Step::Between, _) => DataType::Boolean,
+                (_, same) => same.clone(),
+            },
+        )
+    }
+
+    fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
+        let types: Vec<_> = arguments.arg_fields.iter().map(|field| field.data_type().clone()).collect();
+        let mut nullable = arguments.arg_fields.iter().map(|field| field.is_nullable());
+        let is_nullable = match self.step {
+            Step::MaybeNull => true,
+            Step::FirstValue => nullable.all(|is_nullable| is_nullable),
+            _ => nullable.any(|is_nullable| is_nullable),
+        };
+        Ok(Arc::new(Field::new(self.name(), self.return_type(&types)?, is_nullable)))
+    }
+
+    fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let unary = |value: &ColumnarValue, step: fn(ArrayRef) -> Result<ArrayRef>| match value {
+            ColumnarValue::Array(array) => step(Arc::clone(array)).map(ColumnarValue::Array),
+            ColumnarValue::Scalar(scalar) => {
+                ScalarValue::try_from_array(&step(scalar.to_array()?)?, 0).map(ColumnarValue::Scalar)
+            }
+        };
+        match (self.step, &arguments.args[..]) {
+            (Step::AsWritten | Step::MaybeNull, [value]) => Ok(value.clone()),
+            (Step::Negate, [value]) => unary(value, |array| Ok(numeric::neg(&array)?)),
+            (Step::CanonicalNan, [value]) => unary(value, |array| Ok(canonical_nans(array))),
+            (Step::FlipOrderedBits, [value]) => unary(value, flip_ordered_bits),
+            (Step::CheckDigits, [value]) => unary(value, check_digits),
+            (Step::PositiveZero, [value]) => unary(value, positive_zeros),
+            (Step::NullFields, [value]) => unary(value, null_fields),
+            (Step::Between, [value, low, high]) => {
+                let test = |op, bound| -> Result<BooleanArray> {
+                    Ok(apply_cmp(op, value, bound)?.into_array(arguments.number_rows)?.as_boolean().clone())
+                };
+                Ok(ColumnarValue::Array(Arc::new(and_kleene(
+                    &test(Operator::GtEq, low)?,
+                    &test(Operator::LtEq, high)?,
+                )?)))
+            }
+            (Step::FirstValue, [first, rest @ ..]) => {
+                let fill = |so_far: ArrayRef, next: &ColumnarValue| -> Result<ArrayRef> {
+                    Ok(zip(&is_not_null(&so_far)?, &so_far, &next.to_array(arguments.number_rows)?)?)
+                };
+                Ok(rest.iter().try_fold(first.to_array(arguments.number_rows)?, fill)?.into())
+            }
+            _ => internal_err!("{} has the wrong number of arguments", self.name()),
+        }
+    }
+}
+
+fn check_digits(array: ArrayRef) -> Result<ArrayRef> {
+    match array.as_primitive_opt::<Decimal128Type>() {
+        Some(sums) if sums.validate_decimal_precision(sums.precision()).is_err() => {
+            let (precision, scale) = (sums.precision(), sums.scale());
+            Err(Error::invalid(format!("arithmetic overflow: a sum does not fit decimal({precision}, {scale})")).into())
+        }
+        _ => Ok(array),
+    }
+}
+
+fn positive_zeros(array: ArrayRef) -> Result<ArrayRef> {
+    if array.data_type().is_floating() || !holds(array.data_type(), &DataType::is_floating) {
+        return Ok(canonical_nans(normalize_float_zero(&array)));
+    }
+    let data = array.to_data();
+    let children = data.child_data().iter().map(|child| Ok(positive_zeros(make_array(child.clone()))?.into_data()));
+    let children = children.collect::<Result<_>>()?;
+    Ok(make_array(data.into_builder().child_data(children).build()?))
+}
+
+fn null_fields(array: ArrayRef) -> Result<ArrayRef> {
+    let Some(parent) = array.as_struct_opt().filter(|parent| parent.null_count() > 0) else { return Ok(array) };
+    let fields = parent.columns().iter().map(|field| masked_by(parent, field)).collect::<crate::Result<_>>()?;
+    Ok(Arc::new(StructArray::try_new_with_length(
+        parent.fields().clone(),
+        fields,
+        parent.nulls().cloned(),
+        parent.len(),
+    )?))
+}
+
+fn flip_ordered_bits(array: ArrayRef) -> Result<ArrayRef> {
+    let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
+    match (canonical_nans(Arc::clone(&array)).as_primitive_opt::<Float64Type>(), array.as_primitive_opt::<Int64Type>())
+    {
+        (Some(floats), _) => Ok(Arc::new(floats.unary::<_, Int64Type>(|value| flip(value.to_bits().cast_signed())))),
+        (_, Some(bits)) => {
+            Ok(Arc::new(bits.unary::<_, Float64Type>(|bits| f64::from_bits(flip(bits).cast_unsigned()))))
+        }
+        _ => internal_err!("ordered_bits takes a double or a bigint"),
+    }
+}
