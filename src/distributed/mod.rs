@@ -10,6 +10,7 @@ mod daemon;
 mod failure;
 #[cfg(test)]
 mod tests;
+mod token;
 mod wire;
 
 use std::sync::Arc;
@@ -31,7 +32,8 @@ impl Session {
     ///
     /// Catalogs, planning and commits stay in this process, and so does what executors cannot run,
     /// such as the application's own functions; EXPLAIN shows which is which. The scheduler is first
-    /// contacted by a statement that needs it. This needs the feature `distributed`.
+    /// contacted by a statement that needs it. The cluster's token comes from the environment variable
+    /// `NUNATAK_CLUSTER_TOKEN`, or else from the user's file. This needs the feature `distributed`.
     pub fn with_cluster(self, url: &str) -> Result<Self> {
         let mut state = self.context().state();
         if state.config().get_extension::<Cluster>().is_some() {

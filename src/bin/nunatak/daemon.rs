@@ -31,7 +31,10 @@ pub async fn executor(arguments: arguments::Executor) -> Result<(), Stop> {
         work_dir: arguments.work_dir.unwrap_or_else(std::env::temp_dir),
     };
     let url = executor.scheduler.to_string();
-    let served = executor.run(|host, port| note(&format!("The executor at {host}:{port} works for {url}"))).await;
+    let mut signals = Signals::listen()?;
+    let signalled = signals.unless_signalled(std::future::pending::<()>());
+    let served =
+        executor.run(signalled, |host, port| note(&format!("The executor at {host}:{port} works for {url}"))).await;
     tasks.shutdown_background();
     Ok(served?)
 }

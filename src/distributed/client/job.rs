@@ -20,6 +20,7 @@ use super::Plan;
 use super::output::Output;
 use super::stages::{Cutter, partitions};
 use crate::distributed::failure::Failure;
+use crate::distributed::token::Token;
 use crate::distributed::wire::{COUNTERS, Codec};
 use crate::distributed::{Address, MAX_MESSAGE_BYTES};
 use crate::error::{Error, ErrorKind, Result};
@@ -37,6 +38,7 @@ pub(in crate::distributed) struct Client {
     /// The session's.
     pub(super) storage: Storage,
     session_id: String,
+    token: Token,
     endpoint: Endpoint,
     grpc: OnceCell<Grpc>,
     http: reqwest::Client,
@@ -67,11 +69,13 @@ fn settings(options: &ConfigOptions) -> Vec<protobuf::KeyValuePair> {
 impl Client {
     pub fn new(scheduler: Address, storage: Storage) -> Result<Self> {
         let endpoint = Endpoint::from_shared(scheduler.http()).map_err(|error| Error::invalid(root_cause(&error)))?;
+        let token = Token::of_user()?;
+        let endpoint = token.sign(endpoint).map_err(Error::invalid)?;
         // The connection is silent while a job runs.
         let endpoint = endpoint.tcp_keepalive(Some(Duration::from_secs(30)));
         let http = reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).build().map_err(io_error)?;
         let (session_id, grpc) = (uuid::Uuid::new_v4().to_string(), OnceCell::new());
-        Ok(Self { scheduler, storage, session_id, endpoint, grpc, http })
+        Ok(Self { scheduler, storage, session_id, token, endpoint, grpc, http })
     }
 
     /// After an executor's loss the whole job runs again, so that no attempt's rows meet another's.
@@ -158,6 +162,7 @@ impl Client {
                 let cause = refusal.message();
                 Error::unsupported(format!("{scheduler} refused the plan, and may not be Nunatak's: {cause}")).into()
             }),
+            tonic::Code::Unauthenticated => Error::invalid(refusal.message()).context(scheduler).into(),
             _ => self.unreachable(&refusal).into(),
         };
         let mut updates = grpc.execute_query_push(request).await.map_err(refused)?.into_inner();
@@ -203,7 +208,7 @@ impl Client {
         if let Err(error) = job.count(metrics).await {
             tracing::warn!("the scheduler gave no counts for a job: {}", error.message());
         }
-        Ok(Output::new(job, locations))
+        Ok(Output::new(job, locations, self.token.clone()))
     }
 }
 

@@ -14,10 +14,12 @@ use tokio::sync::Mutex;
 
 use super::job::{Job, PATIENCE, io_error, root_cause};
 use crate::distributed::MAX_MESSAGE_BYTES;
+use crate::distributed::token::Token;
 use crate::error::Result;
 
 pub(super) struct Output {
     _job: Job,
+    token: Token,
     /// By partition, of those that have rows.
     locations: HashMap<usize, PartitionLocation>,
     /// By the executor's id.
@@ -25,8 +27,8 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub fn new(job: Job, locations: HashMap<usize, PartitionLocation>) -> Self {
-        Self { _job: job, locations, connections: Mutex::default() }
+    pub fn new(job: Job, locations: HashMap<usize, PartitionLocation>, token: Token) -> Self {
+        Self { _job: job, token, locations, connections: Mutex::default() }
     }
 
     async fn connection(&self, executor: &ExecutorMetadata) -> ballista_core::error::Result<BallistaClient> {
@@ -35,9 +37,10 @@ impl Output {
             return Ok(known.clone());
         }
         // Without pings, an executor that falls silent is waited for for ever.
-        let pings = BallistaConfigGrpcEndpoint::new(Arc::new(|endpoint| {
+        let token = self.token.clone();
+        let pings = BallistaConfigGrpcEndpoint::new(Arc::new(move |endpoint| {
             let endpoint = endpoint.http2_keep_alive_interval(Duration::from_secs(2));
-            Ok(endpoint.keep_alive_timeout(PATIENCE).connect_timeout(PATIENCE))
+            token.sign(endpoint.keep_alive_timeout(PATIENCE).connect_timeout(PATIENCE))
         }));
         let (limit, pings) = (MAX_MESSAGE_BYTES as usize, Some(Arc::new(pings)));
         let connection =

@@ -80,7 +80,7 @@ impl Cutter<'_> {
         Box::pin(async move {
             let access = OptionFuture::from(wire::storage_of(plan.as_ref()).map(Storage::access)).await;
             if let Some(scan) = wire::file_scan(plan.as_ref()) {
-                let input = Input { plan: self.lists(wire::file_lists(scan)?)?, is_whole: false };
+                let input = Input { plan: self.lists(scan.file_lists()?)?, is_whole: false };
                 stage.push(Arc::clone(plan), Some(input), access);
             } else if plan.is::<ClientExec>() {
                 stage.read_share(plan, self.rows(plan).await?);

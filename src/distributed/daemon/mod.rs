@@ -1,6 +1,7 @@
 //! Starts Ballista's daemons with our codec.
 
 mod executor;
+mod guard;
 mod scheduler;
 mod subscribers;
 mod vcores;

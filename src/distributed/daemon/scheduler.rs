@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
-use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use ballista_scheduler::scheduler_process::create_scheduler;
 use datafusion::execution::SessionStateBuilder;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 
+use super::guard::{Pass, serve_scheduler};
 use super::subscribers::Subscribers;
 use super::vcores::Recount;
 use super::{Listener, session_config};
+use crate::distributed::token::Token;
 use crate::distributed::wire::Codec;
 use crate::distributed::{Address, MAX_MESSAGE_BYTES};
 use crate::error::{Error, ErrorKind, Result};
@@ -29,6 +31,9 @@ impl Scheduler {
     pub async fn run(self, ready: impl FnOnce(&Address)) -> Result<()> {
         let (host, listener) = (self.listener.host()?, self.listener.bind(self.listener.port)?);
         let address = Address { host, port: listener.local_addr()?.port() };
+        let token = Token::of_user()?;
+        let mut pass = Pass::default();
+        token.secret().clone_into(&mut pass.token);
         let config = SchedulerConfig {
             external_host: address.host.clone(),
             bind_host: self.listener.ip.to_string(),
@@ -42,7 +47,7 @@ impl Scheduler {
             grpc_server_max_encoding_message_size: MAX_MESSAGE_BYTES,
             grpc_client_max_message_size: MAX_MESSAGE_BYTES,
             override_physical_codec: Some(Arc::new(Codec::default())),
-            override_config_producer: Some(Arc::new(session_config)),
+            override_config_producer: Some(Arc::new(move || session_config().with_option_extension(pass.clone()))),
             // It plans no SQL, and so needs no functions.
             override_session_builder: Some(Arc::new(|config| {
                 Ok(SessionStateBuilder::new().with_config(config).build())
@@ -58,7 +63,7 @@ impl Scheduler {
             let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, config).await?;
             ready(&address);
             tokio::select! {
-                served = start_grpc_service_with_listener(listener, scheduler.clone()) => served,
+                served = serve_scheduler(listener, scheduler.clone(), token) => served,
                 () = subscribers.watch(&scheduler) => Ok(()),
             }
         };

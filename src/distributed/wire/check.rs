@@ -1,5 +1,7 @@
 //! Whether a node can travel. DataFusion's encoding drops what it has no field for, without a word.
 
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::split_conjunction;
@@ -10,18 +12,16 @@ use prost::Message;
 
 use super::Plan;
 use super::expressions::Converter;
-use super::node::{Node, Source, any_file_scan, file_scan};
+use super::node::{Node, Source, file_scan};
 use crate::error::{Error, Result};
-use crate::scan::wire::PlannedScan;
 use crate::storage::{Access, Storage};
 use crate::write::wire::target;
 
 /// Fails, with the reason, unless the node comes out of its encoding as it went in.
 pub(in crate::distributed) fn check(plan: &Plan, storage: &Storage, context: &TaskContext) -> Result<()> {
     let scan = file_scan(plan.as_ref());
-    let is_private = match (scan.map(|config| (config, PlannedScan::of(config))), target(plan.as_ref())) {
-        (Some((_, Some(scan))), _) => scan.first_path().is_some_and(|path| scan.table().storage().is_private(&path)),
-        (Some((files, None)), _) => storage.is_private(files.object_store_url.as_str()),
+    let is_private = match (&scan, target(plan.as_ref())) {
+        (Some(scan), _) => scan.first_path().is_some_and(|path| scan.table().storage().is_private(&path)),
         (None, target) => target.is_some_and(|(storage, folder)| storage.is_private(folder)),
     };
     if is_private {
@@ -49,7 +49,8 @@ pub(in crate::distributed) fn check(plan: &Plan, storage: &Storage, context: &Ta
 
 /// What decides the node's rows. Its display leaves out the options of its functions.
 fn describe(plan: &Plan) -> String {
-    if let Some(config) = any_file_scan(plan.as_ref()) {
+    let source = plan.downcast_ref().map(DataSourceExec::data_source);
+    if let Some(config) = source.and_then(|source| source.downcast_ref::<FileScanConfig>()) {
         let filter = config.file_source.filter();
         let exact = filter.iter().flat_map(split_conjunction).filter(|part| !part.is::<DynamicFilterPhysicalExpr>());
         return format!("{:?} {:?}", exact.map(ToString::to_string).collect::<Vec<_>>(), config.limit);

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{Expr, Plan};
 use crate::dml::{Assign, WithField};
 use crate::error::Error;
-use crate::sql::parts::{Chain, Conversion, StepFunction, at_most_one, with_dialect};
+use crate::sql::parts::{Chain, Conversion, Product, StepFunction, at_most_one, decimal_sum, sliding, with_dialect};
 use crate::upkeep::{Encode, ZOrder};
 use crate::write::only_child;
 use crate::write::wire::KeySpec;
@@ -26,6 +26,8 @@ pub(in crate::distributed) static STOCK: LazyLock<SessionState> =
     LazyLock::new(|| with_dialect(SessionStateBuilder::new().with_default_features().build()).build());
 
 const SORTED: &[u8] = b"sorted";
+const SLIDING: &[u8] = b"sliding";
+const DECIMAL_SUM: &[u8] = b"decimal sum";
 
 /// How to make a scalar function.
 #[derive(Serialize, Deserialize)]
@@ -36,6 +38,7 @@ enum Recipe {
     Chain(Chain),
     Conversion(Conversion),
     Encode(Encode),
+    Product(Product),
     Step(StepFunction),
     WithField(WithField),
     ZOrder(ZOrder),
@@ -49,6 +52,7 @@ impl Recipe {
             inner.downcast_ref().cloned().map(Self::Assign),
             inner.downcast_ref().cloned().map(Self::Chain),
             inner.downcast_ref().cloned().map(Self::Encode),
+            inner.downcast_ref().cloned().map(Self::Product),
             inner.downcast_ref().cloned().map(Self::Step),
             inner.downcast_ref().cloned().map(Self::WithField),
             inner.downcast_ref().cloned().map(Self::ZOrder),
@@ -69,6 +73,7 @@ impl Recipe {
             Self::Chain(function) => function.into(),
             Self::Conversion(conversion) => conversion.function(),
             Self::Encode(function) => function.into(),
+            Self::Product(function) => function.into(),
             Self::Step(function) => function.into(),
             Self::WithField(function) => function.into(),
             Self::ZOrder(function) => function.into(),
@@ -116,11 +121,13 @@ impl PhysicalExtensionCodec for Functions {
         Ok(function.ok_or_else(|| Error::unsupported(format!("the executor lacks the function {name}")))?)
     }
 
-    /// A stock function needs no bytes, unless the optimizer has told it that its input is sorted.
+    /// A stock function needs no bytes, unless a rule has put a variant in its place.
     fn try_encode_udaf(&self, function: &AggregateUDF, buffer: &mut Vec<u8>) -> Result<()> {
         let is_made_by =
             |bytes: &&[u8]| self.try_decode_udaf(function.name(), bytes).is_ok_and(|made| *made == *function);
-        let Some(bytes) = [&[], SORTED].into_iter().find(is_made_by) else { return self.refuse(function.name()) };
+        let Some(bytes) = [&[], SORTED, SLIDING, DECIMAL_SUM].into_iter().find(is_made_by) else {
+            return self.refuse(function.name());
+        };
         buffer.extend(bytes);
         Ok(())
     }
@@ -128,6 +135,8 @@ impl PhysicalExtensionCodec for Functions {
     fn try_decode_udaf(&self, name: &str, buffer: &[u8]) -> Result<Arc<AggregateUDF>> {
         let function = match STOCK.aggregate_functions().get(name) {
             Some(stock) if buffer == SORTED => AggregateUDF::clone(stock).with_beneficial_ordering(true)?.map(Arc::new),
+            Some(stock) if buffer == SLIDING => sliding(stock),
+            _ if buffer == DECIMAL_SUM => Some(decimal_sum()),
             stock => stock.cloned(),
         };
         Ok(function.ok_or_else(|| Error::unsupported(format!("the executor lacks the function {name}")))?)

@@ -19,7 +19,7 @@ pub(super) use self::check::check;
 pub(super) use self::codec::Codec;
 pub(super) use self::functions::STOCK;
 pub(super) use self::input::{Input, InputExec, restamped};
-pub(super) use self::node::{file_lists, file_scan, storage_of};
+pub(super) use self::node::{file_scan, storage_of};
 pub(super) use self::task::{COUNTERS, TaskExec, Worker};
 
 type Plan = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::protobuf::{self, PhysicalExprNode, PhysicalPlanNode};
@@ -16,7 +15,6 @@ use super::expressions::Converter;
 use super::input::{Fact, InputExec};
 use super::pinned::TableSpec;
 use crate::error::{Error, Result};
-use crate::files::Listed;
 use crate::scan::wire::{PlannedScan, ScanSpec};
 use crate::sql::parts::{FewGroupsExec, ForgetExec, Kept};
 use crate::storage::{Access, Storage};
@@ -47,7 +45,6 @@ pub(super) struct Node {
 enum Kind {
     /// DataFusion's own.
     Stock,
-    ParquetFiles,
     FewGroups,
     Forget(Kept),
     Input(Vec<Fact>),
@@ -65,33 +62,15 @@ pub(super) enum Source<'a> {
     FileLists(&'a [&'a [u8]]),
 }
 
-pub(super) fn any_file_scan(plan: &dyn ExecutionPlan) -> Option<&FileScanConfig> {
-    plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
-}
-
 /// Of a table, or of Parquet files that a statement names. Another's may have state that we don't know of.
-pub(in crate::distributed) fn file_scan(plan: &dyn ExecutionPlan) -> Option<&FileScanConfig> {
-    any_file_scan(plan).filter(|config| {
-        let mut files = config.file_groups.iter().flat_map(FileGroup::iter);
-        PlannedScan::of(config).is_some()
-            || (config.file_source.is::<ParquetSource>() && files.all(|file| file.extension::<Listed>().is_some()))
-    })
-}
-
-/// One for each partition.
-pub(in crate::distributed) fn file_lists(config: &FileScanConfig) -> Result<Vec<Vec<u8>>> {
-    let list = |group| Ok(protobuf::FileGroup::try_from(group)?.encode_to_vec());
-    PlannedScan::of(config).map_or_else(|| config.file_groups.iter().map(list).collect(), |scan| scan.file_lists())
+pub(in crate::distributed) fn file_scan(plan: &dyn ExecutionPlan) -> Option<PlannedScan<'_>> {
+    PlannedScan::of(plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()?)
 }
 
 /// That of the table which a node reads or writes.
 pub(in crate::distributed) fn storage_of(plan: &dyn ExecutionPlan) -> Option<&Storage> {
-    let read = file_scan(plan).and_then(PlannedScan::of).map(|scan| scan.table().storage());
+    let read = file_scan(plan).map(|scan| scan.table().storage());
     read.or(target(plan).map(|(storage, _)| storage))
-}
-
-fn with_files(config: &FileScanConfig, groups: Vec<FileGroup>) -> Plan {
-    DataSourceExec::from_data_source(FileScanConfigBuilder::from(config.clone()).with_file_groups(groups).build())
 }
 
 impl Node {
@@ -99,18 +78,10 @@ impl Node {
     pub fn encode(plan: &Plan, access: Access, fed: Option<&HashSet<u64>>, converter: &Converter) -> Result<Self> {
         let mut node = Self { children: plan.children().len() as u32, ..Self::default() };
         let mut stock = |plan: &Plan| converter.encode_node(plan).map(|stock| node.stock = Some(Box::new(stock)));
-        let (kind, exprs) = if let Some(config) = file_scan(plan.as_ref()) {
-            match PlannedScan::of(config) {
-                Some(scan) => {
-                    let is_fed = |id| fed.is_none_or(|fed| fed.contains(&id));
-                    let filters = scan.filters().filter(|filter| filter.expression_id().is_none_or(is_fed));
-                    (
-                        Kind::Scan(Box::new((TableSpec::of(scan.table()), scan.spec(), access))),
-                        filters.cloned().collect(),
-                    )
-                }
-                None => stock(&with_files(config, Vec::new())).map(|()| (Kind::ParquetFiles, Vec::new()))?,
-            }
+        let (kind, exprs) = if let Some(scan) = file_scan(plan.as_ref()) {
+            let is_fed = |id| fed.is_none_or(|fed| fed.contains(&id));
+            let filters = scan.filters().filter(|filter| filter.expression_id().is_none_or(is_fed));
+            (Kind::Scan(Box::new((TableSpec::of(scan.table()), scan.spec(), access))), filters.cloned().collect())
         } else if let Some((spec, conditions)) = WriteSpec::of(plan.as_ref()) {
             (Kind::Write(Box::new((spec, access))), conditions)
         } else if let Some(pair) = plan.downcast_ref::<PairExec>() {
@@ -163,12 +134,6 @@ impl Node {
                 let (table, spec, access) = *scan;
                 let filters = converter.decode_all(&self.exprs, &spec.schema())?;
                 spec.plan(table.on(storage.reached_by(access)), filters, lists, converter.context.memory_pool())?
-            }
-            (Kind::ParquetFiles, Some(Source::FileLists(lists))) => {
-                let group =
-                    |list: &&[u8]| Ok((&protobuf::FileGroup::decode(*list).map_err(Error::invalid)?).try_into()?);
-                let (plan, groups) = (stock(children)?, lists.iter().map(group).collect::<Result<_>>()?);
-                with_files(any_file_scan(plan.as_ref()).ok_or_else(incomplete)?, groups)
             }
             (Kind::Input(facts), Some(Source::Rows(rows))) => {
                 let schema = Schema::try_from(self.schema.as_ref().ok_or_else(incomplete)?).map_err(Error::invalid)?;

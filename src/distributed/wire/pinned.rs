@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::files::PLAIN;
 use crate::scan::Origin;
 use crate::storage::Storage;
 use crate::table::{ColumnMatching, NameMapping, Positions, ScanFile};
@@ -36,6 +37,7 @@ impl TableSpec {
     }
 
     pub fn on(self, storage: Storage) -> Arc<dyn Origin> {
+        let storage = if self.format == PLAIN { storage.with_own_cache() } else { storage };
         Arc::new(Pinned(self, storage))
     }
 }
@@ -69,6 +71,7 @@ impl Origin for Pinned {
         match self.format() {
             "iceberg" => iceberg::deleted_positions(&self.1, file).await,
             "delta" => delta::deleted_positions(&self.1, file).await,
+            PLAIN => Ok(Arc::default()),
             other => Err(Error::unsupported(format!("the executor cannot read the format {other}"))),
         }
     }
