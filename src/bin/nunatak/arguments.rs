@@ -47,8 +47,8 @@ pub struct Arguments {
     /// Sends the work to a Ballista scheduler
     #[arg(long, value_name = "df://HOST:PORT", value_parser = parse_scheduler)]
     pub cluster: Option<String>,
-    /// Binds $NAME to a string, and IDENTIFIER($NAME) to a name
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_variable)]
+    /// Binds $NAME to a string, and IDENTIFIER($NAME) to a name. NAME alone takes the environment's value
+    #[arg(long = "var", value_name = "NAME[=VALUE]", value_parser = parse_variable)]
     pub variables: Vec<(String, String)>,
     #[arg(skip)]
     pub scripts: Vec<Script>,
@@ -88,8 +88,8 @@ pub struct Test {
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
 
-    /// Binds $NAME to a string
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_variable)]
+    /// Binds $NAME to a string. NAME alone takes the environment's value
+    #[arg(long = "var", value_name = "NAME[=VALUE]", value_parser = parse_variable)]
     pub variables: Vec<(String, String)>,
 
     /// Sends the work to a Ballista scheduler, whose executors see this machine's temporary folder
@@ -99,7 +99,7 @@ pub struct Test {
 
 #[derive(Debug, clap::Args)]
 pub struct Daemon {
-    /// The address to listen on. Whoever can reach it can read and write all that the executors can
+    /// The address to listen on. Callers need the token in NUNATAK_CLUSTER_TOKEN, or in the user's token file
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     pub bind: IpAddr,
     /// The name by which other machines reach this one [default: that address]
@@ -226,6 +226,14 @@ fn parse_scheduler(_: &str) -> Result<String, &'static str> {
 fn parse_variable(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
         Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
+        // Every user of the machine can read a command line, so that is no place for a secret.
+        None if !text.is_empty() => match std::env::var(text) {
+            Ok(value) => Ok((text.to_owned(), value)),
+            Err(std::env::VarError::NotPresent) => {
+                Err("expected NAME=VALUE, or the name of an environment variable that is set".to_owned())
+            }
+            Err(std::env::VarError::NotUnicode(_)) => Err("that environment variable is not UTF-8 text".to_owned()),
+        },
         _ => Err("expected NAME=VALUE".to_owned()),
     }
 }

@@ -29,7 +29,10 @@ pub fn first_token(text: &str) -> Option<Range<usize>> {
     let spaces = text.len() - text.trim_start().len();
     // Most statements begin with a word, and some are far too long to go through for it.
     match text[spaces..].bytes().take_while(u8::is_ascii_alphabetic).count() {
-        0 => tokens(text).into_iter().find(|(_, token)| !matches!(token, Token::Whitespace(_))).map(|(bytes, _)| bytes),
+        0 => tokens(&text[..text.floor_char_boundary(1 << 20)])
+            .into_iter()
+            .find(|(_, token)| !matches!(token, Token::Whitespace(_)))
+            .map(|(bytes, _)| bytes),
         length => Some(spaces..spaces + length),
     }
 }
@@ -38,20 +41,16 @@ pub fn first_token(text: &str) -> Option<Range<usize>> {
 pub fn may_hold_secret(text: &str) -> bool {
     let text = text.to_ascii_lowercase();
     let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
-    has(&[
-        "attach",
-        "type rest",
-        "type 'rest'",
-        "type sql",
-        "s3.",
-        "client.",
-        "gcs.",
-        "adls.",
-        "s3_",
-        "azure_",
-        "aws.",
-        "create secret",
-    ]) && has(&["token", "cred", "secret", "password", "header", "key", "@", "connection-string"])
+    // A key may be any engine's, such as spark.hadoop.fs.s3a.secret.key. The SET of an UPDATE begins no statement.
+    let is_set = |statement: &str| {
+        let mut words =
+            statement.lines().filter(|line| !line.trim_start().starts_with("--")).flat_map(str::split_whitespace);
+        words.next() == Some("set") || statement.contains("*/ set ")
+    };
+    let catalogs = ["attach", "type rest", "type 'rest'", "type sql", "create secret"];
+    let stores = ["s3.", "s3a.", "client.", "gcs.", "adls.", "fs.azure.", "fs.gs.", "s3_", "azure_", "aws."];
+    (has(&catalogs) || has(&stores) || text.split(';').any(is_set))
+        && has(&["token", "cred", "secret", "password", "header", "key", "sas", "@", "connection-string"])
 }
 
 /// `text` as an SQL string.

@@ -51,7 +51,7 @@ fn show_warnings(subcommand: Option<&Subcommand>) {
     let lines = tracing_subscriber::fmt::layer()
         .with_ansi(false)
         .with_target(false)
-        .with_writer(io::stderr)
+        .with_writer(|| screen::Defanged { output: io::stderr(), is_terminal: true })
         .log_internal_errors(false);
     let daemon = match subcommand {
         Some(Subcommand::Scheduler(scheduler)) => &scheduler.daemon,

@@ -60,6 +60,30 @@ pub fn escaped(text: &str) -> String {
     shown
 }
 
+/// Spells out for a terminal what it would obey, other than tabs and line ends. A file or a pipe gets the bytes as they
+/// are. Each write must be of whole characters.
+pub struct Defanged<W> {
+    pub output: W,
+    pub is_terminal: bool,
+}
+
+impl<W: io::Write> io::Write for Defanged<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !self.is_terminal {
+            return self.output.write(bytes);
+        }
+        for part in String::from_utf8_lossy(bytes).split_inclusive(['\n', '\t']) {
+            let text = part.trim_end_matches(['\n', '\t']);
+            write!(self.output, "{}{}", escaped(text), &part[text.len()..])?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
+    }
+}
+
 pub fn width(text: &str) -> usize {
     text.width()
 }

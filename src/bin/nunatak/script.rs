@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use nunatak::internal::split_statements;
+use nunatak::internal::Splitter;
 
 /// A statement or a dot command.
 #[derive(Debug, Clone)]
@@ -21,6 +21,7 @@ pub struct Step {
 pub struct Script {
     file: Option<Arc<str>>,
     pending: String,
+    splitter: Splitter,
     /// The lines that have ended before `pending`, and the start of the next.
     lines: u64,
     before: String,
@@ -52,8 +53,8 @@ impl Script {
 
     /// Makes steps of the statements that have their semicolon. Returns whether that was all.
     pub fn take_ended(&mut self) -> bool {
-        let pending = std::mem::take(&mut self.pending);
-        let (statements, rest) = split_statements(&pending);
+        let mut pending = std::mem::take(&mut self.pending);
+        let (statements, rest) = self.splitter.split(&pending);
         let offset = |part: &str| part.as_ptr().addr() - pending.as_ptr().addr();
         let mut passed = 0;
         for statement in statements {
@@ -61,9 +62,11 @@ impl Script {
             passed = offset(statement);
             self.add_step(statement, false);
         }
-        self.pass(&pending[passed..rest.map_or(pending.len(), offset)]);
-        self.pending = rest.unwrap_or_default().to_owned();
-        rest.is_none()
+        let used = rest.map_or(pending.len(), offset);
+        self.pass(&pending[passed..used]);
+        pending.drain(..used);
+        self.pending = pending;
+        self.pending.is_empty()
     }
 
     /// The last statement needs no semicolon.

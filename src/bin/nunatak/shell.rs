@@ -144,7 +144,7 @@ impl Shell {
             }
             // Exit code 1 promises that nothing was committed.
             (Err(Stop::Failed(error, _)), Some(Ok(_))) => {
-                note(&format!("Warning: the statement committed, but: {error}"))
+                note(&format!("Warning: the statement committed, but: {}", crate::screen::escaped(error.message())))
             }
             (result, _) => result?,
         }

@@ -24,7 +24,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 pub(super) use rewrite::{TIMESTAMP_AS_OF, VARIANT_PATH, VERSION_AS_OF};
-pub use script::split_statements;
+pub use script::{Splitter, split_statements};
 pub(super) use upkeep::Ordering;
 
 use self::precedence::{regroup, regrouped};
@@ -40,6 +40,32 @@ const FIRST_WORDS: [&str; 29] = [
 
 pub(super) fn parse(sql: &str, variables: &HashMap<String, String>, options: &ConfigOptions) -> Result<Statement> {
     parse_whole(sql, variables, options, |parser| parser.statement())
+}
+
+/// A query or a write that is to be planned once more.
+pub(super) fn parse_planned(
+    sql: &str,
+    variables: &HashMap<String, String>,
+    options: &ConfigOptions,
+) -> Result<Planned> {
+    match parse(sql, variables, options)? {
+        Statement::Plan(statement) => Ok(statement),
+        _ => Err(Error::invalid("only a query or a write can be run again")),
+    }
+}
+
+/// Fails unless text from a table's metadata, when put in brackets, stays inside them.
+pub(super) fn check_is_one_expression(text: &str) -> Result<()> {
+    let tokens = Tokenizer::new(&GenericDialect, &format!("({text})")).tokenize().unwrap_or_default();
+    let mut depth = 0;
+    let end = tokens.iter().position(|token| {
+        depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
+        depth == 0 || *token == Token::SemiColon
+    });
+    match end.is_some_and(|end| end + 1 == tokens.len() && tokens[end] == Token::RParen) {
+        true => Ok(()),
+        false => Err(Error::invalid("its text is not one expression")),
+    }
 }
 
 pub(super) fn parse_name(name: &str, options: &ConfigOptions) -> Result<Name> {
@@ -82,6 +108,7 @@ pub(super) fn tokens(sql: &str) -> Vec<Token> {
 
 /// Where a name, in quotes of any kind or none, is first written.
 pub(super) fn find_name(sql: &str, name: &str) -> Option<Span> {
+    limits::check_size(sql).ok()?;
     let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().ok()?;
     let is_name = |token: &&TokenWithSpan| match &token.token {
         Token::Word(word) => word.value.to_lowercase() == name.to_lowercase(),

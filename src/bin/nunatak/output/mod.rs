@@ -12,7 +12,7 @@ use nunatak::datafusion::arrow::datatypes::SchemaRef;
 
 use self::lines::Lines;
 use self::table::Table;
-use crate::screen::Screen;
+use crate::screen::{Defanged, Screen};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -33,14 +33,14 @@ impl fmt::Display for Format {
 /// Prints one result, in constant memory unless a table must show every row.
 pub enum Printer<W> {
     Table(Table, W),
-    Lines(Lines<W>),
+    Lines(Lines<Defanged<W>>),
 }
 
 impl<W: Write> Printer<W> {
     pub fn new(output: W, format: Format, schema: SchemaRef, screen: Screen, max_rows: usize) -> Self {
         match format {
             Format::Table => Self::Table(Table::new(schema, screen, max_rows), output),
-            _ => Self::Lines(Lines::new(output, format, schema)),
+            _ => Self::Lines(Lines::new(Defanged { output, is_terminal: screen.is_terminal }, format, schema)),
         }
     }
 
