@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use datafusion::catalog::Session;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
-use datafusion::execution::SessionState;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
@@ -15,6 +15,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use super::Format;
 use crate::error::{Error, Result, task_failed};
 use crate::storage::location::local_path;
+use crate::storage::{ODD_KEY, is_folder, odd_key};
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 const MATCHING: MatchOptions =
@@ -31,6 +32,8 @@ pub(super) struct Listing {
 #[derive(Debug, Clone)]
 pub(crate) struct Listed {
     pub object: ObjectMeta,
+    /// As storage takes it.
+    pub location: Arc<str>,
     /// As the user would write it.
     pub name: Arc<str>,
     /// The folders between the path's fixed part and the file.
@@ -53,7 +56,7 @@ impl Listed {
         (extensions.pop().unwrap_or_default().to_owned(), compression)
     }
 
-    fn format(&self) -> Result<Format> {
+    pub(super) fn format(&self) -> Result<Format> {
         match self.extension_and_compression().0.as_str() {
             "parquet" | "parq" | "pq" => Ok(Format::Parquet),
             "csv" | "tsv" | "tab" | "psv" | "txt" => Ok(Format::Csv),
@@ -88,7 +91,7 @@ fn no_files() -> Error {
 }
 
 /// A file, a folder with all below it, or a glob. A name that exists is no glob, whatever is in it.
-pub(super) async fn list(path: &str, state: &SessionState) -> Result<Listing> {
+pub(super) async fn list(path: &str, state: &dyn Session) -> Result<Listing> {
     let bucket = path.split_once("://").filter(|(scheme, _)| !scheme.eq_ignore_ascii_case("file"));
     let (url, mut files) = match bucket {
         Some((scheme, rest)) => {
@@ -119,6 +122,9 @@ pub(super) async fn list(path: &str, state: &SessionState) -> Result<Listing> {
 /// Whether a file, by its path below the fixed part, holds data. Writers keep markers, checksums and
 /// unfinished work under names that begin with `_` or `.`.
 fn is_data(below: &[String]) -> Result<bool> {
+    if below.last().is_some_and(|name| name == ODD_KEY) {
+        return Err(odd_key(&below[..below.len() - 1].join("/")));
+    }
     let is_table = match below {
         [.., folder, _] if folder == "_delta_log" => Some("a Delta table; use delta_scan"),
         [.., folder, file] if folder == "metadata" && file.contains(".metadata.json") => {
@@ -138,9 +144,10 @@ fn is_named_data(below: &[String]) -> Result<bool> {
     Ok(name.starts_with('_') && name.contains('.') && is_data(folders)?)
 }
 
-fn listed(object: ObjectMeta, name: String, mut below: Vec<String>) -> Listed {
+/// `root` is where the keys of the object's store start from, with its slash.
+fn listed(object: ObjectMeta, root: &str, name: String, mut below: Vec<String>) -> Listed {
     below.pop();
-    Listed { object, name: name.into(), folders: below }
+    Listed { location: format!("{root}{}", object.location).into(), object, name: name.into(), folders: below }
 }
 
 fn on_disk(path: &Path) -> Result<Vec<Listed>> {
@@ -183,7 +190,7 @@ fn on_disk(path: &Path) -> Result<Vec<Listed>> {
                 e_tag: None,
                 version: None,
             };
-            files.push(listed(object, path.to_string_lossy().into_owned(), below));
+            files.push(listed(object, "/", path.to_string_lossy().into_owned(), below));
         }
     }
     Ok(files)
@@ -196,7 +203,7 @@ async fn in_store(store: &dyn ObjectStore, url: &str, key: &str) -> Result<Vec<L
     let prefix = Key::parse(fixed).map_err(Error::invalid)?;
     if glob.is_empty() && !fixed.is_empty() && !fixed.ends_with('/') {
         match store.head(&prefix).await {
-            Ok(object) => return Ok(vec![listed(object, format!("{url}{key}"), Vec::new())]),
+            Ok(object) => return Ok(vec![listed(object, url, format!("{url}{key}"), Vec::new())]),
             Err(object_store::Error::NotFound { .. }) => {}
             Err(error) => return Err(failed(error)),
         }
@@ -204,6 +211,9 @@ async fn in_store(store: &dyn ObjectStore, url: &str, key: &str) -> Result<Vec<L
     let pattern = Pattern::new(if glob.is_empty() { "*" } else { glob }).map_err(Error::invalid)?;
     let (mut objects, mut files) = (store.list(Some(&prefix)), Vec::new());
     while let Some(object) = objects.try_next().await.map_err(failed)? {
+        if is_folder(&object) {
+            continue;
+        }
         let below: Vec<_> =
             object.location.parts().skip(prefix.parts().count()).map(|part| part.as_ref().to_owned()).collect();
         // As on a disk, a folder that matches brings all that is in it.
@@ -212,7 +222,7 @@ async fn in_store(store: &dyn ObjectStore, url: &str, key: &str) -> Result<Vec<L
             || (!glob.is_empty() && matches(below.len()) && is_named_data(&below)?)
         {
             let name = format!("{url}{}", object.location);
-            files.push(listed(object, name, below));
+            files.push(listed(object, url, name, below));
         }
     }
     Ok(files)

@@ -1,9 +1,10 @@
 //! Plain files as tables: Parquet, CSV and JSON, alone, in a folder or by a glob.
 //!
-//! Text is never guessed at. What a file doesn't settle by itself is an error that names the line
-//! and the option that would.
+//! Text is never guessed at. A column that fits no type stays text, with a notice. Where two readings give different
+//! values, the error names the line and the option that would settle it.
 
 mod csv;
+mod external;
 mod hive;
 mod json;
 mod listing;
@@ -11,22 +12,27 @@ mod options;
 mod parquet;
 mod provider;
 mod text;
+mod unify;
 
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
 
-#[cfg(feature = "distributed")]
-pub(crate) use self::listing::Listed;
+pub(crate) use self::external::ExternalTable;
 pub(crate) use self::options::{Argument, Format, Options};
+use self::parquet::{Columns, ParquetFiles};
 use self::provider::Files;
+#[cfg(feature = "distributed")]
+pub(crate) use self::{listing::Listed, parquet::PLAIN};
 use crate::error::{Context, Result};
+use crate::storage::Storage;
 
 /// Without a format in `options`, the files' names must agree on one.
 pub(crate) async fn open(
     path: &str,
     options: Options,
+    storage: &Storage,
     zone: &str,
     state: &SessionState,
 ) -> Result<Arc<dyn TableProvider>> {
@@ -34,7 +40,10 @@ pub(crate) async fn open(
     let listing = Arc::new(listing::list(path, state).await.context(about)?);
     let zone = zone.to_owned();
     let reader = match options.format.map_or_else(|| listing.format(), Ok).context(about)? {
-        Format::Parquet => parquet::open(&listing, state).await.context(about)?,
+        Format::Parquet => {
+            let files = ParquetFiles::open(path, &listing.files, Columns::Found(&options), storage, &zone).await;
+            return Ok(Arc::new(files.context(about)?));
+        }
         Format::Csv => text::open(&listing, options, move |sample, options| csv::infer(sample, options, zone)).await?,
         Format::Json => {
             text::open(&listing, options, move |sample, options| json::infer(sample, options, zone)).await?

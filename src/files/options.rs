@@ -27,7 +27,7 @@ impl Format {
 
     fn option_names(self) -> &'static [&'static str] {
         match self {
-            Self::Parquet => &[],
+            Self::Parquet => &["columns"],
             Self::Json => &["columns", "encoding", "skip", "full_scan"],
             Self::Csv => &[
                 "columns",
@@ -157,7 +157,9 @@ impl Options {
 
     /// A misspelt name in `columns` would otherwise do nothing.
     pub(super) fn check_declared<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
-        let is_used = |column: &&Field| names.clone().any(|name| self.declared(name) == Some(column));
+        let used: std::collections::HashSet<_> =
+            names.clone().filter_map(|name| Some(&self.declared(name)?.name)).collect();
+        let is_used = |column: &&Field| used.contains(&column.name);
         match self.columns.iter().find(|column| !is_used(column)) {
             Some(Field { name, .. }) => {
                 Err(Error::not_found(format!("the option columns names {name}, and the file has no such column"))
@@ -169,7 +171,6 @@ impl Options {
 }
 
 fn encoding(label: &str) -> Result<&'static Encoding> {
-    let label = if label.eq_ignore_ascii_case("latin-1") { "latin1" } else { label };
     Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
         Error::invalid(format!("unknown encoding '{label}'; use one such as 'windows-1252', 'shift_jis' or 'utf-16le'"))
     })

@@ -1,81 +1,183 @@
-//! Parquet files, read by DataFusion.
+//! Parquet files as a table. They go through the scan that reads Iceberg and Delta tables, so that the same rules say
+//! which of their statistics can be trusted.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::catalog::Session;
-use datafusion::common::stats::Precision;
-use datafusion::common::{ColumnStatistics, Statistics};
-use datafusion::datasource::file_format::FileFormat;
-use datafusion::datasource::file_format::parquet::ParquetFormat;
-use datafusion::datasource::physical_plan::{FileScanConfig, FileSource};
-use datafusion::execution::SessionState;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion_datasource::TableSchema;
+use futures::{StreamExt, TryStreamExt, stream};
 
-use super::listing::Listing;
-use super::provider::Reader;
+use super::hive::Partitions;
+use super::listing::Listed;
+use super::{Options, unify};
 use crate::error::{Context, Error, Result};
+use crate::scan::{ForeignFile, Origin, Provider, Scan};
+use crate::storage::{MAX_CONCURRENT_REQUESTS, Storage};
+use crate::table::{ColumnMatching, Field, NameMapping, PartitionField, PartitionSpec, Positions, Primitive, ScanFile};
+use crate::table::{Schema, StoredNames, Transform, Type, Value};
+
+/// What a scan calls the format of plain files, which have no deletes.
+#[cfg(feature = "distributed")]
+pub(crate) const PLAIN: &str = "parquet";
 
 #[derive(Debug)]
-struct Parquet {
-    listing: Arc<Listing>,
-    format: ParquetFormat,
-    schema: SchemaRef,
-}
-
-pub(super) async fn open(listing: &Arc<Listing>, state: &SessionState) -> Result<Box<dyn Reader>> {
-    let mut options = state.default_table_options().parquet;
-    options.global.coerce_int96.get_or_insert_with(|| "us".to_owned());
-    let format = ParquetFormat::new().with_options(options.clone());
-    let objects: Vec<_> = listing.files.iter().map(|file| file.object.clone()).collect();
-    let merged = match format.infer_schema(state, &listing.store, &objects).await {
-        Ok(merged) => merged,
-        Err(error) => {
-            // DataFusion doesn't say which file is damaged.
-            for (file, object) in listing.files.iter().zip(objects.chunks(1)) {
-                let alone = format.infer_schema(state, &listing.store, object).await;
-                alone.context(|| format!("{} is not a whole Parquet file", file.name))?;
-            }
-            return Err(Error::from(error)
-                .context("the files give one column different types; read them apart, and join them by UNION ALL"));
-        }
-    };
-    // Any file may lack a column that another has.
-    let fields: Vec<_> = merged.fields().iter().map(|field| field.as_ref().clone().with_nullable(true)).collect();
-    // Float statistics leave NaN out and DataFusion trusts them: it would skip 3 and NaN for `x > 5`.
-    if merged.flattened_fields().iter().any(|field| field.data_type().is_floating()) {
-        (options.global.pruning, options.global.enable_page_index) = (false, false);
-    }
-    let (listing, schema) = (Arc::clone(listing), Arc::new(Schema::new(fields)));
-    Ok(Box::new(Parquet { listing, format: format.with_options(options), schema }))
+struct Source {
+    name: String,
+    storage: Storage,
+    names: NameMapping,
 }
 
 #[async_trait]
-impl Reader for Parquet {
+impl Origin for Source {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    #[cfg(feature = "distributed")]
+    fn format(&self) -> &str {
+        PLAIN
+    }
+
+    fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    fn column_matching(&self) -> ColumnMatching<'_> {
+        ColumnMatching::Name(&self.names)
+    }
+
+    async fn deleted_positions(&self, _: &ScanFile) -> Result<Arc<Positions>> {
+        Ok(Arc::default())
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct ParquetFiles {
+    source: Arc<Source>,
+    pub columns: Schema,
+    zone: Arc<str>,
+    schema: SchemaRef,
+    files: Vec<Arc<ScanFile>>,
+    partitions: Partitions,
+}
+
+/// Numbers the fields, and puts each instant in the session's zone.
+fn settle(fields: &mut [Field], last_id: &mut i32, zone: &str) {
+    for field in fields {
+        *last_id += 1;
+        field.id = *last_id;
+        if let Type::Primitive(Primitive::Arrow(DataType::Timestamp(_, Some(own)))) = &mut field.ty {
+            *own = zone.into();
+        }
+        settle(field.ty.children_mut(), last_id, zone);
+    }
+}
+
+/// Which columns a table of files has.
+pub(super) enum Columns<'a> {
+    /// Those of the files and their folders, with the types that the option `columns` gives some.
+    Found(&'a Options),
+    Declared(&'a [Field]),
+}
+
+impl ParquetFiles {
+    pub async fn open(
+        name: &str,
+        listed: &[Listed],
+        columns: Columns<'_>,
+        storage: &Storage,
+        zone: &str,
+    ) -> Result<Self> {
+        // Unlike a table's, these files can be replaced, so nothing that was read of them is kept for a later statement.
+        let storage = storage.with_own_cache().metered();
+        let open = async |listed: &Listed| {
+            let file = ForeignFile::open(&storage, &listed.location, listed.object.size).await?;
+            Ok::<_, Error>((file.fields().await?, file))
+        };
+        let opening: Vec<_> = listed.iter().map(open).collect();
+        let opened: Vec<_> = stream::iter(opening).buffered(MAX_CONCURRENT_REQUESTS).try_collect().await?;
+        let mut fields = Vec::new();
+        for (index, (own, _)) in opened.iter().enumerate() {
+            if index == 0 || *own != opened[index - 1].0 {
+                let advice = "the files give one column different types; read them apart, and join them by UNION ALL";
+                unify::add_columns(&mut fields, own).context(|| format!("{advice}: {}", listed[index].name))?;
+            }
+        }
+        let is_by_duckdb = opened.iter().all(|(_, file)| file.is_by_duckdb());
+        let stored_names: Vec<_> = fields.iter().map(|field| field.name.clone()).collect();
+        let mut partitions = Partitions::new(listed, &stored_names, is_by_duckdb)?;
+        match columns {
+            Columns::Found(options) => {
+                for column in partitions.schema().fields() {
+                    fields.push(Field::optional(0, column.name(), Type::from_arrow(column.data_type())?));
+                }
+                options.check_declared(fields.iter().map(|field| field.name.as_str()))?;
+                for field in &mut fields {
+                    field.ty = options.declared(&field.name).map_or(&field.ty, |declared| &declared.ty).clone();
+                }
+            }
+            Columns::Declared(declared) => fields = declared.to_vec(),
+        }
+        settle(&mut fields, &mut 0, zone);
+        let columns = Schema { fields };
+        let schema = Arc::new(columns.to_arrow(zone));
+        partitions.conform_to(&schema)?;
+
+        let term = |(column, field_id): (&datafusion::arrow::datatypes::FieldRef, i32)| {
+            let source = columns.fields.iter().find(|field| field.name == *column.name())?;
+            let source_type = source.ty.as_primitive()?.clone();
+            Some(PartitionField {
+                source_id: source.id,
+                field_id,
+                name: source.name.clone(),
+                transform: Transform::Identity,
+                source_type,
+            })
+        };
+        let terms = partitions.schema().fields().iter().zip(1000..).map(term).collect::<Option<_>>();
+        let terms = terms.ok_or_else(|| Error::unsupported("a folder cannot give a column of a nested type"))?;
+        let spec = Arc::new(PartitionSpec { spec_id: 0, fields: terms });
+        let names = NameMapping::of(&columns.fields, &StoredNames::default());
+        let describe = |(row, (_, file)): (usize, &(_, ForeignFile))| {
+            let partition = partitions.columns().iter().map(|column| Value::at(column, row)).collect();
+            file.with_stats(file.scan_file(&spec, partition), ColumnMatching::Name(&names)).map(Arc::new)
+        };
+        let files = opened.iter().enumerate().map(describe).collect::<Result<_>>()?;
+        let source = Arc::new(Source { name: name.to_owned(), storage, names });
+        Ok(Self { source, columns, zone: zone.into(), schema, files, partitions })
+    }
+}
+
+#[async_trait]
+impl TableProvider for ParquetFiles {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
 
-    fn source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
-        self.format.file_source(schema)
+    fn table_type(&self) -> TableType {
+        TableType::Base
     }
 
-    async fn statistics(&self, file: usize, session: &dyn Session) -> Result<Statistics> {
-        let Listing { store, files, .. } = &*self.listing;
-        let mut statistics = self.format.infer_stats(session, store, self.schema(), &files[file].object).await?;
-        for (column, field) in statistics.column_statistics.iter_mut().zip(self.schema.fields()) {
-            if field.data_type().is_floating() || field.data_type().is_nested() {
-                *column = ColumnStatistics::new_unknown();
-            }
-            // DataFusion would give `min(CAST(text AS INT))` as the cast of the least text.
-            (column.min_value, column.max_value) = (Precision::Absent, Precision::Absent);
-        }
-        Ok(statistics)
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
+        Ok(Provider::pushdown(filters))
     }
 
-    async fn plan(&self, scan: FileScanConfig, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self.format.create_physical_plan(session, scan).await?)
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let (on_folders, on_rows): (Vec<_>, Vec<_>) =
+            filters.iter().cloned().partition(|filter| self.partitions.can_evaluate(filter));
+        let files = self.partitions.matching(&on_folders, session)?.into_iter().map(|index| &self.files[index]);
+        let source = Arc::clone(&self.source);
+        let scan = Scan::of_origin(source, self.columns.fields.clone(), Arc::clone(&self.zone), session);
+        Ok(scan.of_files(files, self.files.len(), projection, &on_rows, session)?)
     }
 }

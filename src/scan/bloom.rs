@@ -39,7 +39,7 @@ impl Pruner<'_> {
 
     /// A column whose stored values mean what the table's do.
     fn chunk_of(&self, column: &Column) -> Option<&ColumnChunkMetaData> {
-        let stored = self.columns.leaf(column.id)?;
+        let stored = self.columns.leaf(column.id).filter(|stored| !self.columns.is_rebased(stored))?;
         let is_alike = match (&column.ty, stored.field.data_type(), column.ty.to_arrow(UTC)) {
             (Primitive::Long, DataType::Int32, _) | (Primitive::Uuid, DataType::FixedSizeBinary(16), _) => true,
             (_, DataType::Timestamp(unit, _), DataType::Timestamp(same, _)) => *unit == same,

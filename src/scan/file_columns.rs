@@ -1,53 +1,44 @@
-//! Matches a file's columns to a table's fields by id, at every depth, and converts their values.
+//! Matches a file's columns to a table's fields by id, at every depth, and says how to convert their values.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use datafusion::arrow::datatypes::{self as arrow, DataType, FieldRef, Fields, SchemaRef, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderMetadata;
-use datafusion::parquet::basic::Type as Physical;
 
+use super::calendar::Calendar;
+use super::conversion::{ColumnSource, Conversion};
 use super::parquet::ParquetReader;
+use super::twelve_bytes::TwelveBytes;
 use crate::error::{Context, Error, Result};
-use crate::table::arrays::{
-    canonical_nans, cast_keeping_instants, masked_by, uuids_to_text, with_elements, with_entries, wrong_shape,
-};
-use crate::table::geo::GeoType;
 use crate::table::value::nullable_scalar;
-use crate::table::variant;
 use crate::table::{ColumnMatching, Field, MetadataColumn, NameMapping, Primitive, ScanFile, Type};
 
-/// The types to decode a file in: strings as views, and INT96 straight to microseconds, because
-/// nanoseconds cannot hold the years before 1677 or after 2262.
+/// The types to decode a file in, which has strings as views.
 pub(super) fn reader_schema(stored: &ArrowReaderMetadata) -> SchemaRef {
-    fn retype(field: &FieldRef, leaves: &mut dyn Iterator<Item = Physical>) -> FieldRef {
+    fn retype(field: &FieldRef) -> FieldRef {
         let data_type = match field.data_type() {
-            DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| retype(field, leaves)).collect()),
-            DataType::List(element) => DataType::List(retype(element, leaves)),
-            DataType::Map(entries, sorted) => DataType::Map(retype(entries, leaves), *sorted),
-            leaf => match (leaf, leaves.next()) {
-                (DataType::Utf8, _) => DataType::Utf8View,
-                (_, Some(Physical::INT96)) => DataType::Timestamp(TimeUnit::Microsecond, None),
-                _ => leaf.clone(),
-            },
+            DataType::Struct(fields) => DataType::Struct(fields.iter().map(retype).collect()),
+            DataType::List(element) => DataType::List(retype(element)),
+            DataType::Map(entries, sorted) => DataType::Map(retype(entries), *sorted),
+            DataType::Utf8 => DataType::Utf8View,
+            leaf => leaf.clone(),
         };
         Arc::new(field.as_ref().clone().with_data_type(data_type))
     }
-    let mut leaves = stored.parquet_schema().columns().iter().map(|column| column.physical_type());
-    Arc::new(arrow::Schema::new(
-        stored.schema().fields().iter().map(|field| retype(field, &mut leaves)).collect::<Fields>(),
-    ))
+    Arc::new(arrow::Schema::new(stored.schema().fields().iter().map(retype).collect::<Fields>()))
 }
 
 /// A column of a file, at any depth.
 #[derive(Debug)]
 pub(super) struct FileColumn {
-    id: Option<i32>,
+    pub id: Option<i32>,
     pub field: FieldRef,
     /// The index of its first Parquet leaf.
     pub leaf: usize,
+    /// Set if it is such a leaf. Its `field` then has the type of the bytes.
+    pub twelve_bytes: Option<TwelveBytes>,
     children: Vec<FileColumn>,
 }
 
@@ -58,25 +49,7 @@ pub(super) struct FileColumns {
     roots: Vec<FileColumn>,
     /// `None` for a delete file, which may lack nothing.
     data_file: Option<Arc<ScanFile>>,
-}
-
-/// How to get one field's values.
-#[derive(Debug)]
-pub(super) enum ColumnSource {
-    /// From the sibling at this index.
-    Stored(usize, Conversion),
-    Constant(ScalarValue),
-}
-
-#[derive(Debug)]
-pub(super) enum Conversion {
-    Cast(DataType),
-    Uuid,
-    Variant,
-    Geo(GeoType),
-    Struct(Fields, Vec<ColumnSource>),
-    List(FieldRef, Box<Conversion>),
-    Map(FieldRef, Box<[Conversion; 2]>),
+    calendar: Calendar,
 }
 
 impl FileColumns {
@@ -100,13 +73,31 @@ impl FileColumns {
                 )));
             }
         };
-        let roots = describe(fields.iter().map(|field| (field.name().as_str(), field)), mapping, is_by_name, &mut 0);
-        Ok(Self { path: Arc::clone(&file.path), roots, data_file: Some(Arc::clone(file)) })
+        let roots =
+            describe(reader, fields.iter().map(|field| (field.name().as_str(), field)), mapping, is_by_name, &mut 0);
+        // Iceberg's readers take every file's days as they are stored, and so do the bounds in its manifests.
+        let calendar = match matching {
+            ColumnMatching::Id(_) => Calendar::default(),
+            _ => Calendar::of(reader.metadata().file_metadata()),
+        };
+        Ok(Self { path: Arc::clone(&file.path), roots, data_file: Some(Arc::clone(file)), calendar })
     }
 
     pub fn of_delete_file(reader: &ParquetReader) -> Self {
         let roots = reader.footer.schema().fields().iter().map(|field| (field.name().as_str(), field));
-        Self { path: Arc::clone(&reader.path), roots: describe(roots, None, false, &mut 0), data_file: None }
+        let roots = describe(reader, roots, None, false, &mut 0);
+        Self { path: Arc::clone(&reader.path), roots, data_file: None, calendar: Calendar::default() }
+    }
+
+    /// Every column, at any depth.
+    pub fn all(&self) -> impl Iterator<Item = &FileColumn> {
+        let mut pending: Vec<_> = self.roots.iter().collect();
+        std::iter::from_fn(move || pending.pop().inspect(|column| pending.extend(&column.children)))
+    }
+
+    /// Whether its oldest values are not stored as they are read.
+    pub fn is_rebased(&self, column: &FileColumn) -> bool {
+        self.calendar.affects(column.field.data_type(), column.twelve_bytes == Some(TwelveBytes::Int96))
     }
 
     /// The stored primitive with this id, if only structs lead to it.
@@ -151,7 +142,17 @@ impl FileColumns {
 
     fn conversion(&self, column: &FileColumn, field: &Field, zone: &str) -> Result<Conversion> {
         let stored = column.field.data_type();
+        let calendar = self.is_rebased(column).then_some(self.calendar);
         Ok(match (&field.ty, field.ty.to_arrow(zone), stored, &column.children[..]) {
+            (_, to, DataType::Null, _) => Conversion::Null(to),
+            (ty, to @ DataType::Timestamp(TimeUnit::Microsecond | TimeUnit::Nanosecond, _), ..)
+                if column.twelve_bytes == Some(TwelveBytes::Int96) =>
+            {
+                Conversion::Int96 { to, is_exact: matches!(ty, Type::Primitive(Primitive::Arrow(_))), calendar }
+            }
+            (_, DataType::Interval(_), ..) if column.twelve_bytes == Some(TwelveBytes::Interval) => {
+                Conversion::Interval
+            }
             (Type::Struct(fields), DataType::Struct(to), DataType::Struct(_), children) => Conversion::Struct(
                 to,
                 fields.iter().map(|field| self.source_among(children, field, zone)).collect::<Result<_>>()?,
@@ -165,8 +166,12 @@ impl FileColumns {
             ),
             (Type::Primitive(Primitive::Uuid), _, DataType::FixedSizeBinary(16), _) => Conversion::Uuid,
             (Type::Primitive(Primitive::Variant), _, DataType::Struct(_), _) => Conversion::Variant,
-            (Type::Primitive(Primitive::Geo(ty)), _, DataType::Binary, _) => Conversion::Geo(ty.clone()),
-            (Type::Primitive(ty), to, _, _) if can_read_as(stored, ty) => Conversion::Cast(to),
+            (Type::Primitive(Primitive::Geo(ty)), _, DataType::Binary, _)
+            | (Type::Primitive(Primitive::Geo(ty)), _, DataType::Struct(_), [_]) => Conversion::Geo(ty.clone()),
+            (Type::Primitive(Primitive::Double), _, DataType::Int64, _) => Conversion::ExactDouble,
+            (Type::Primitive(ty), to, _, _) if can_read_as(stored, ty) && column.twelve_bytes.is_none() => {
+                Conversion::Cast(to, calendar)
+            }
             _ => {
                 return Err(Error::invalid(format!(
                     "column {} is {} in the table but {stored} in the file",
@@ -188,8 +193,9 @@ pub(super) fn can_read_as(stored: &DataType, ty: &Primitive) -> bool {
         (Primitive::Int | Primitive::Long | Primitive::Decimal { .. }, _) if stored.is_integer() => true,
         (_, Null)
         | (Primitive::Boolean, Boolean)
-        | (Primitive::Float, Float32)
-        | (Primitive::Double, Float32 | Float64 | Int8 | Int16 | Int32)
+        | (Primitive::Arrow(_), _)
+        | (Primitive::Float, Float16 | Float32)
+        | (Primitive::Double, Float16 | Float32 | Float64 | Int8 | Int16 | Int32 | UInt8 | UInt16 | UInt32)
         | (Primitive::Date, Date32)
         | (Primitive::Time, Time32(_) | Time64(_))
         | (Primitive::Timestamp { .. }, Timestamp(..) | Date32)
@@ -199,12 +205,13 @@ pub(super) fn can_read_as(stored: &DataType, ty: &Primitive) -> bool {
     }
 }
 
-pub(super) fn stored_id(field: &arrow::Field) -> Option<i32> {
+pub(crate) fn stored_id(field: &arrow::Field) -> Option<i32> {
     field.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse().ok()
 }
 
 /// Each field comes with the name that a name mapping knows it by.
 fn describe<'a>(
+    reader: &ParquetReader,
     fields: impl IntoIterator<Item = (&'a str, &'a FieldRef)>,
     mapping: Option<&NameMapping>,
     is_by_name: bool,
@@ -225,70 +232,15 @@ fn describe<'a>(
         };
         let leaf = *next_leaf;
         *next_leaf += usize::from(children.is_empty());
-        let children = describe(children, mapped.map(|mapped| &mapped.fields), is_by_name, next_leaf);
+        let twelve_bytes = reader.stored_column(leaf).filter(|_| children.is_empty()).and_then(TwelveBytes::of);
+        let children = describe(reader, children, mapped.map(|mapped| &mapped.fields), is_by_name, next_leaf);
         columns.push(FileColumn {
             id: mapped.map_or(stored_id(field).filter(|_| !is_by_name), |mapped| mapped.field_id),
             field: Arc::clone(field),
             leaf,
+            twelve_bytes,
             children,
         });
     }
     columns
-}
-
-impl ColumnSource {
-    /// The top-level columns that these need, in the order that a reader returns them.
-    pub fn roots<'a>(sources: impl IntoIterator<Item = &'a Self>) -> Vec<usize> {
-        let stored = sources.into_iter().filter_map(|source| match source {
-            Self::Stored(index, _) => Some(*index),
-            Self::Constant(_) => None,
-        });
-        stored.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
-    }
-
-    /// This field's values, given the arrays that were read for `roots`.
-    pub fn extract(&self, roots: &[usize], arrays: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
-        self.values(|index| arrays.get(roots.binary_search(&index).ok()?), rows)
-    }
-
-    fn values<'a>(&self, sibling: impl Fn(usize) -> Option<&'a ArrayRef>, rows: usize) -> Result<ArrayRef> {
-        match self {
-            Self::Stored(index, conversion) => {
-                conversion.apply(sibling(*index).ok_or_else(|| Error::invalid("a column was not decoded"))?)
-            }
-            Self::Constant(value) => Ok(value.to_array_of_size(rows)?),
-        }
-    }
-}
-
-impl Conversion {
-    fn apply(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        match self {
-            Self::Cast(to) => Ok(canonical_nans(cast_keeping_instants(array, to)?)),
-            Self::Uuid => uuids_to_text(array),
-            Self::Variant => variant::from_stored(array),
-            Self::Geo(ty) => ty.wrap(array),
-            Self::Struct(fields, sources) => {
-                let parent = array.as_struct_opt().ok_or_else(|| wrong_shape(array, "struct"))?;
-                let child = |source: &ColumnSource| {
-                    masked_by(parent, &source.values(|index| parent.columns().get(index), parent.len())?)
-                };
-                let children = sources.iter().map(child).collect::<Result<_>>()?;
-                Ok(Arc::new(StructArray::try_new_with_length(
-                    fields.clone(),
-                    children,
-                    parent.nulls().cloned(),
-                    parent.len(),
-                )?))
-            }
-            Self::List(field, element) => {
-                let list = array.as_list_opt().ok_or_else(|| wrong_shape(array, "list"))?;
-                with_elements(list, field, element.apply(list.values())?)
-            }
-            Self::Map(field, entry) => {
-                let map = array.as_map_opt().ok_or_else(|| wrong_shape(array, "map"))?;
-                with_entries(map, field, entry[0].apply(map.keys())?, entry[1].apply(map.values())?)
-            }
-        }
-    }
 }

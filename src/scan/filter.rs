@@ -20,6 +20,8 @@ type Expr = Arc<dyn PhysicalExpr>;
 
 /// The name of a function that returns its argument, and that pruning sees through.
 pub(crate) const AS_WRITTEN: &str = "as_written";
+/// A function whose result equals its argument in every comparison.
+pub(crate) const POSITIVE_ZERO: &str = "positive_zero";
 
 /// What the name of each transform's function begins with.
 pub(crate) const TRANSFORM_PREFIX: &str = "system.";
@@ -203,6 +205,13 @@ impl Converter<'_> {
 
     fn term(&self, expr: &Expr) -> Option<Term> {
         let expr = unwrapped(expr);
+        if let Some([inner]) = expr
+            .downcast_ref::<ScalarFunctionExpr>()
+            .filter(|call| call.name() == POSITIVE_ZERO)
+            .map(ScalarFunctionExpr::args)
+        {
+            return self.term(inner);
+        }
         if let Some(term) = self.transformed(expr) {
             return Some(term);
         }

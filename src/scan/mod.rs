@@ -5,17 +5,21 @@
 //! columns which no filter needs are decoded only for the rows that pass.
 
 mod bloom;
+mod calendar;
 mod condition;
+mod conversion;
 mod dynamic_filter;
 mod equality;
 mod estimate;
 mod fetched;
 mod file_columns;
 mod filter;
+mod footer;
 mod foreign;
 mod morsel;
 mod origin;
 mod parquet;
+mod plain;
 mod plan;
 mod provider;
 mod prune;
@@ -23,12 +27,14 @@ mod read_ahead;
 mod selection;
 mod source;
 mod split;
+mod thrift;
+mod twelve_bytes;
 #[cfg(feature = "distributed")]
 pub(crate) mod wire;
 
-pub(crate) use filter::{AS_WRITTEN, INTERSECTS, TRANSFORM_PREFIX};
-pub(crate) use foreign::ForeignFile;
-#[cfg(feature = "distributed")]
+pub(crate) use file_columns::stored_id;
+pub(crate) use filter::{AS_WRITTEN, INTERSECTS, POSITIVE_ZERO, TRANSFORM_PREFIX};
+pub(crate) use foreign::{ForeignFile, stored_field_ids};
 pub(crate) use origin::Origin;
 pub(crate) use parquet::{read_columns, row_count};
 pub(crate) use plan::Scan;

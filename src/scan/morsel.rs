@@ -13,7 +13,8 @@ use datafusion::arrow::datatypes::{self as arrow, DataType, Int64Type, SchemaRef
 use datafusion::common::ScalarValue;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 
-use super::file_columns::{ColumnSource, FileColumns};
+use super::conversion::ColumnSource;
+use super::file_columns::FileColumns;
 use super::parquet::{Batches, ParquetReader};
 use super::selection::{Decoding, keep_rows, scatter};
 use crate::error::{Context, Error, Result};

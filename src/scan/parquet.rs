@@ -11,18 +11,17 @@ use datafusion::parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, RowSelection, RowSelectionPolicy,
 };
 use datafusion::parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
-use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
+use datafusion::parquet::file::metadata::ParquetMetaData;
+use datafusion::parquet::schema::types::ColumnDescriptor;
 use datafusion::physical_plan::metrics::Count;
 
+use super::conversion::ColumnSource;
 use super::fetched::Fetched;
-use super::file_columns::{ColumnSource, FileColumns, reader_schema};
+use super::file_columns::{FileColumns, reader_schema};
+use super::footer;
 use crate::error::{Context, Error, Result};
-use crate::storage::{SMALL_FILE_BYTES, Storage};
+use crate::storage::Storage;
 use crate::table::{DeleteFile, Field, UTC};
-
-/// One read of this many bytes holds most files' footer and page index.
-const TAIL_BYTES: u64 = 64 << 10;
-const REMOTE_TAIL_BYTES: u64 = 512 << 10;
 
 #[derive(Debug, Clone)]
 pub(super) struct ParquetReader {
@@ -38,7 +37,7 @@ impl ParquetReader {
     pub async fn open(storage: &Storage, path: &Arc<str>, size: u64) -> Result<Self> {
         let fetched = storage.is_remote(path).then(Arc::<Fetched>::default);
         let load = async {
-            let metadata = Arc::new(read_footer(storage, path, size, fetched.as_deref()).await?);
+            let metadata = Arc::new(footer::read(storage, path, size, fetched.as_deref()).await?);
             let bytes = metadata.memory_size();
             let stored = ArrowReaderMetadata::try_new(
                 Arc::clone(&metadata),
@@ -71,6 +70,13 @@ impl ParquetReader {
         self.footer.metadata()
     }
 
+    /// A leaf column as the file declares it.
+    pub fn stored_column(&self, leaf: usize) -> Option<&ColumnDescriptor> {
+        let schema =
+            self.metadata().row_groups().first().map_or(self.footer.parquet_schema(), |group| group.schema_descr());
+        schema.columns().get(leaf).map(AsRef::as_ref)
+    }
+
     /// Reads top-level columns, by index, for the selected rows of some row groups.
     pub fn batches(
         &self,
@@ -88,42 +94,6 @@ impl ParquetReader {
         }
         Ok(Batches { decoder: builder.build()?, file: self.clone() })
     }
-}
-
-async fn read_footer(storage: &Storage, path: &str, size: u64, fetched: Option<&Fetched>) -> Result<ParquetMetaData> {
-    let damaged = || format!("{path} is not a whole Parquet file");
-    let mut decoder =
-        ParquetMetaDataPushDecoder::try_new(size).context(damaged)?.with_page_index_policy(PageIndexPolicy::Optional);
-    let tail = match fetched {
-        Some(_) if size <= SMALL_FILE_BYTES => size,
-        Some(_) => REMOTE_TAIL_BYTES,
-        None => TAIL_BYTES,
-    };
-    let mut ranges = Vec::from_iter(Some(size.saturating_sub(tail)..size));
-    loop {
-        let content = storage.read_ranges(path, &ranges).await?;
-        if let Some((fetched, whole)) = fetched.zip(content.first()).filter(|(_, whole)| whole.len() as u64 == size) {
-            fetched.put(0, whole.clone());
-        }
-        decoder.push_ranges(ranges, content).context(damaged)?;
-        match decoder.try_decode().context(damaged)? {
-            DecodeResult::NeedsData(more) => ranges = more,
-            DecodeResult::Data(metadata) => return check_offsets(metadata, size).context(damaged),
-            DecodeResult::Finished => return Err(Error::invalid(damaged())),
-        }
-    }
-}
-
-/// The Parquet crate asserts these, and panics where they fail.
-fn check_offsets(metadata: ParquetMetaData, size: u64) -> Result<ParquetMetaData> {
-    let in_file = |offset: i64| u64::try_from(offset).is_ok_and(|offset| offset <= size);
-    let is_sound = metadata.row_groups().iter().all(|group| {
-        let mut offsets = group.columns().iter().flat_map(|chunk| {
-            [chunk.data_page_offset(), chunk.dictionary_page_offset().unwrap_or(0), chunk.compressed_size()]
-        });
-        group.num_rows() >= 0 && offsets.all(in_file)
-    });
-    if is_sound { Ok(metadata) } else { Err(Error::invalid("its footer points outside the file")) }
 }
 
 pub(super) struct Batches {

@@ -4,16 +4,19 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
-use datafusion::common::Statistics;
+use datafusion::common::{DFSchema, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::estimate::statistics;
+use super::filter::to_predicate;
 use super::origin::Origin;
 use super::read_ahead::Run;
 use super::source::TableSource;
@@ -48,12 +51,33 @@ pub(crate) struct Scan {
 
 impl Scan {
     pub fn new(table: Arc<dyn Table>, fields: Vec<Field>, zone: Arc<str>, session: &dyn Session) -> Self {
+        Self::of_origin(Arc::new(table), fields, zone, session)
+    }
+
+    pub fn of_origin(table: Arc<dyn Origin>, fields: Vec<Field>, zone: Arc<str>, session: &dyn Session) -> Self {
         let fields = Schema { fields };
         let schema = Arc::new(fields.to_arrow(&zone));
         let pool = Arc::clone(&session.runtime_env().memory_pool);
         let cores = session.config().target_partitions().max(1);
         let is_for_cluster = session.config().get_extension::<Cluster>().is_some();
-        Self { table: Arc::new(table), fields: fields.fields, zone, schema, pool, cores, is_for_cluster }
+        Self { table, fields: fields.fields, zone, schema, pool, cores, is_for_cluster }
+    }
+
+    /// Reads the rows that pass `filters` from `files`, which were chosen among `total_files`.
+    pub fn of_files<'a>(
+        self,
+        files: impl Iterator<Item = &'a Arc<ScanFile>>,
+        total_files: usize,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let columns = projection.cloned().unwrap_or_else(|| (0..self.fields.len()).collect());
+        let translate = |filter| translate(filter, &self.schema, &self.fields, &self.zone, session);
+        let (filters, predicates): (Vec<_>, Vec<_>) = filters.iter().map(translate).collect::<Result<_>>()?;
+        let predicate = Predicate::all(predicates);
+        let files = files.filter(|file| file.might_match(&predicate)).cloned().collect();
+        Ok(self.plan(&ScanPlan { files, total_files, ..ScanPlan::default() }, &columns, filters, &predicate))
     }
 
     /// Reads `columns` of the rows that pass `filters`, of which `predicate` is the translation.
@@ -118,6 +142,20 @@ impl Scan {
             groups => groups,
         }
     }
+}
+
+/// A simplified filter on `fields`, whose Arrow form is `schema`, as the scan evaluates it and as it prunes by it.
+pub(super) fn translate(
+    filter: &Expr,
+    schema: &SchemaRef,
+    fields: &[Field],
+    zone: &str,
+    session: &dyn Session,
+) -> Result<(Arc<dyn PhysicalExpr>, Predicate)> {
+    let physical =
+        session.create_physical_expr(unnormalize_col(filter.clone()), &DFSchema::try_from(Arc::clone(schema))?)?;
+    let predicate = to_predicate(&physical, fields, zone);
+    Ok((physical, predicate))
 }
 
 /// Groups of about equal cost, because no task takes over another's work. A larger table gets more of them.

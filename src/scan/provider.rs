@@ -7,10 +7,9 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Result as DataFusionResult;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, Result as DataFusionResult};
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{Column, cast};
@@ -18,8 +17,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 use parking_lot::Mutex;
 
-use super::filter::to_predicate;
-use super::plan::Scan;
+use super::plan::{Scan, translate};
 use crate::error::{Error, Result};
 use crate::table::{Field, Operation, Predicate, ScanFile, ScanPlan, Schema, Table};
 use crate::write::{Layout, ReadLog, Sequel, Write};
@@ -85,10 +83,16 @@ impl Provider {
 
     /// Translates a simplified filter on this provider's columns.
     pub fn translate(&self, filter: &Expr, session: &dyn Session) -> Result<(Arc<dyn PhysicalExpr>, Predicate)> {
-        let schema = DFSchema::try_from(Arc::clone(&self.schema))?;
-        let physical = session.create_physical_expr(unnormalize_col(filter.clone()), &schema)?;
-        let predicate = to_predicate(&physical, &self.columns.fields, &self.zone);
-        Ok((physical, predicate))
+        translate(filter, &self.schema, &self.columns.fields, &self.zone, session)
+    }
+
+    /// A scan applies exactly each filter that it can evaluate.
+    pub fn pushdown(filters: &[&Expr]) -> Vec<TableProviderFilterPushDown> {
+        let support = |filter: &&Expr| match Self::can_evaluate(filter) {
+            true => TableProviderFilterPushDown::Exact,
+            false => TableProviderFilterPushDown::Unsupported,
+        };
+        filters.iter().map(support).collect()
     }
 
     /// Whether a scan can evaluate the filter by itself.
@@ -132,11 +136,7 @@ impl TableProvider for Provider {
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
-        let support = |filter: &&Expr| match Self::can_evaluate(filter) {
-            true => TableProviderFilterPushDown::Exact,
-            false => TableProviderFilterPushDown::Unsupported,
-        };
-        Ok(filters.iter().map(support).collect())
+        Ok(Self::pushdown(filters))
     }
 
     /// The limit is left to DataFusion, which applies it to what the splits yield, after deletes.

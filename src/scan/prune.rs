@@ -5,7 +5,9 @@ use std::ops::Range;
 use datafusion::arrow::array::{Array, ArrayRef, BooleanBufferBuilder, UInt64Array};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use datafusion::parquet::basic::Type as Physical;
+use datafusion::parquet::basic::{ColumnOrder, Type as Physical};
+
+use super::calendar::Calendar;
 
 use super::file_columns::{FileColumns, can_read_as};
 use super::parquet::ParquetReader;
@@ -40,6 +42,18 @@ impl Bounds {
 }
 
 impl Pruner<'_> {
+    /// What the row groups together say of a column. `None` if there are none.
+    pub fn file_stats(
+        file: &ScanFile,
+        reader: &ParquetReader,
+        columns: &FileColumns,
+        column: &Column,
+    ) -> Option<ColumnStats> {
+        let of_group =
+            |row_group| Pruner { file, reader, columns, row_group }.row_group_stats(column).unwrap_or_default();
+        (0..reader.metadata().num_row_groups()).map(of_group).reduce(ColumnStats::union)
+    }
+
     pub fn row_group_might_match(&self, filter: &Predicate) -> bool {
         filter.might_match(|column| self.row_group_stats(column).unwrap_or_default())
     }
@@ -110,7 +124,15 @@ impl Pruner<'_> {
             matches!(chunk.column_type(), Physical::INT32 | Physical::INT64 | Physical::FLOAT | Physical::DOUBLE)
                 && !stored.field.data_type().is_unsigned_integer();
         // INT96 has no order, and the deprecated statistics compared every type as signed.
-        if chunk.column_type() == Physical::INT96 || (!is_signed && chunk.statistics()?.is_min_max_deprecated()) {
+        if stored.twelve_bytes.is_some() || (!is_signed && chunk.statistics()?.is_min_max_deprecated()) {
+            return None;
+        }
+        // Before version 4, Arrow's C++ writer compared the bytes of a decimal as signed (PARQUET-2003).
+        let file = self.reader.metadata().file_metadata();
+        let is_by_old_cpp = file.created_by().is_some_and(|writer| writer.split(' ').next() == Some("parquet-cpp"));
+        let has_known_order =
+            file.column_orders().and_then(|orders| orders.get(stored.leaf)) != Some(&ColumnOrder::UNKNOWN);
+        if !has_known_order || (is_by_old_cpp && !is_signed && stored.field.data_type().is_decimal()) {
             return None;
         }
         let converter =
@@ -122,6 +144,13 @@ impl Pruner<'_> {
             _ => cast_keeping_instants(bounds, &column.ty.to_arrow(UTC)).ok(),
         };
         let may_hold_nan = column.ty.is_floating() && self.file.column_stats(column).may_hold_nan;
-        Some(Bounds { mins: widen(&mins)?, maxes: widen(&maxes)?, nulls, may_hold_nan })
+        let (mins, maxes) = (widen(&mins)?, widen(&maxes)?);
+        let is_modern = |index| Value::at(&mins, index).is_some_and(|lower| Calendar::is_modern(&lower, &column.ty));
+        (!self.columns.is_rebased(stored) || (0..mins.len()).all(is_modern)).then(|| Bounds {
+            mins: mins.clone(),
+            maxes,
+            nulls,
+            may_hold_nan,
+        })
     }
 }

@@ -16,9 +16,10 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::condition::{cheap_true_rows, is_cheap, true_rows};
+use super::conversion::ColumnSource;
 use super::equality::EqualityFilter;
 use super::fetched::total_bytes;
-use super::file_columns::{ColumnSource, FileColumns};
+use super::file_columns::FileColumns;
 use super::filter::to_predicate;
 use super::morsel::{Morsel, Rows, Slot};
 use super::parquet::ParquetReader;

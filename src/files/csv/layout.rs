@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::record::{Dialect, Record};
 use crate::error::Result;
 use crate::files::Options;
-use crate::files::text::{Input, Mark, Moment, Number, Order};
+use crate::files::text::{Input, Mark, Moment, Number, Order, is_missing};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const HEAD_RECORDS: usize = 200;
@@ -24,7 +24,6 @@ fn head(input: &Input, dialect: Dialect) -> Vec<Record> {
 
 /// Also passes Excel's `sep=;` line.
 pub(super) fn dialect(input: &mut Input, options: &Options) -> Result<Dialect> {
-    input.check_start()?;
     // Rows may be so long that the window holds too few to judge by.
     while !input.is_whole() && input.rest().split(['\r', '\n']).nth(16).is_none() {
         input.fill()?;
@@ -69,6 +68,10 @@ fn fit(records: &[Record]) -> Option<(usize, usize)> {
     is_table.then_some((parted.saturating_sub(unparted), widths.into_values().max()?))
 }
 
+pub(super) fn has_one_column(input: &Input, dialect: Dialect) -> bool {
+    head(input, dialect).iter().all(|record| record.len() == 1)
+}
+
 /// How many records lie above the header: those that fill at most half the cells of a usual row.
 pub(super) fn title_records(input: &Input, dialect: Dialect) -> usize {
     let records = head(input, dialect);
@@ -83,18 +86,29 @@ pub(super) fn title_records(input: &Input, dialect: Dialect) -> usize {
 }
 
 /// Whether `title` may as well be the header, and `header` a row: no empty line parts them, and no
-/// column has numbers or dates below a name.
+/// column has numbers or dates below a name. A survey's export has its questions in one row and their options in the
+/// next, with gaps in both.
 pub(super) fn may_be_header(input: &Input, dialect: Dialect, title: &Record, header: &Record) -> bool {
     let has_digit = |cell: &str| cell.starts_with(|first: char| first.is_ascii_digit() || first == '-');
     let is_value =
         |cell: &str| has_digit(cell) && !cell.contains(|letter: char| letter.is_alphabetic() && !"TZ".contains(letter));
     let is_typed =
         |record: &Record| record.cells().zip(header.cells()).any(|(cell, name)| is_value(cell) && !is_value(name));
-    title.line + 1 == header.line && !head(input, dialect).iter().any(is_typed)
+    let is_survey = title.filled() > 2 && title.len() == header.len() && header.filled() < header.len();
+    title.line + 1 == header.line && (is_survey || !head(input, dialect).iter().any(is_typed))
 }
 
-/// A cell of `header` that is a value of the same kind as the one below it.
-pub(super) fn value_in_header<'a>(header: &'a Record, below: Option<&Record>) -> Option<&'a str> {
+/// What the first row is. One that may hold values comes with such a cell.
+pub(super) enum FirstRow<'a> {
+    Names,
+    /// It has a name above a value too.
+    NumberedNames(&'a str),
+    Values(&'a str),
+    /// Its values are years, dates or a run of numbers, which often name columns.
+    Either(&'a str),
+}
+
+pub(super) fn first_row<'a>(header: &'a Record, below: Option<&Record>) -> FirstRow<'a> {
     #[derive(PartialEq, Clone, Copy)]
     enum Kind {
         Year,
@@ -117,5 +131,16 @@ pub(super) fn value_in_header<'a>(header: &'a Record, below: Option<&Record>) ->
         (Some(above), Some(below)) => above == below,
         _ => false,
     };
-    header.cells().enumerate().find(is_value).map(|(_, cell)| cell)
+    let values: Vec<_> = header.cells().enumerate().filter(is_value).map(|(_, cell)| cell).collect();
+    let Some(first) = values.first() else { return FirstRow::Names };
+    let is_name = |(above, below): (&str, &str)| kind(above).is_none() && !is_missing(above) && kind(below).is_some();
+    let has_name = below.is_some_and(|below| header.cells().zip(below.cells()).any(is_name));
+    let counts = |pair: &[&str]| matches!([pair[0].parse::<i64>(), pair[1].parse()], [Ok(a), Ok(b)] if a.checked_add(1) == Some(b));
+    let is_run = values.len() > 1 && values.windows(2).all(counts);
+    match has_name {
+        true if values.len() == header.filled() - 1 && !is_run => FirstRow::Either(first),
+        true => FirstRow::NumberedNames(first),
+        false if is_run || values.iter().all(|cell| kind(cell) != Some(Kind::Number)) => FirstRow::Either(first),
+        false => FirstRow::Values(first),
+    }
 }

@@ -37,11 +37,17 @@ struct Sampled {
 
 pub(super) fn infer(sample: &mut Sample, options: &Arc<Options>, zone: String) -> Result<Arc<dyn TextFormat>> {
     let (mut columns, mut indexes) = (Vec::<Sampled>::new(), HashMap::new());
-    let (mut delimiters, mut first_file) = (Vec::new(), None);
+    let (mut delimiters, mut first_file, mut has_headers) = (Vec::new(), None, None);
     sample.each(|input, bytes| {
         let mut rows = Rows::new(input, options)?;
         first_file.get_or_insert_with(|| Arc::clone(&rows.header_line.file));
         delimiters.extend((!rows.headings.is_empty()).then_some((rows.dialect.delimiter, rows.header_line.clone())));
+        let is_first = has_headers.is_none();
+        if !rows.headings.is_empty() && *has_headers.get_or_insert(rows.has_header) != rows.has_header {
+            let cause = "only some of the files seem to begin with a header; set header => true or header => false, or read them separately";
+            return Err(rows.header_line.error(cause));
+        }
+        rows.notice.iter().filter(|_| is_first).for_each(|notice| rows.header_line.notice(notice));
         let index = |heading: &rows::Heading| {
             *indexes.entry(heading.name.to_lowercase()).or_insert_with(|| {
                 let (name, is_named) = (heading.name.clone(), heading.is_named);
@@ -61,6 +67,13 @@ pub(super) fn infer(sample: &mut Sample, options: &Arc<Options>, zone: String) -
     let Some((delimiter, _)) = delimiters.first().filter(|_| !columns.is_empty()) else {
         return Err(Error::invalid(format!("{} is empty", first_file.unwrap_or_default())));
     };
+    // The first column of a data frame's file is its index, which has no name.
+    if let Some(column) = columns.iter().skip(1).find(|column| !column.is_named && options.header.is_none()) {
+        delimiters[0].1.notice(format!(
+            "a column has values and no name, so it is called {}; set header => 2 if the header has a second row, or skip => N for any lines above it",
+            column.name
+        ));
+    }
     // Each would have its own way to write numbers.
     if let Some((other, line)) = delimiters.iter().find(|(other, _)| (*other == b';') != (*delimiter == b';')) {
         let (other, first, file) = (char::from(*other), char::from(*delimiter), &delimiters[0].1.file);
@@ -97,13 +110,6 @@ fn profile_rows(
     while rows.advance()? {
         for (index, target) in targets.iter().enumerate() {
             let Some(text) = rows.value(index) else { continue };
-            if index > 0 && !rows.headings[index].is_named && options.header.is_none() && !text.trim().is_empty() {
-                return Err(rows.header_line.error(format!(
-                    "column {} has values and no name; set header => true if this is the header, and skip => N for \
-                     any lines above the header",
-                    index + 1
-                )));
-            }
             columns[*target].profile.add(text, options, || rows.line());
         }
         let label = rows.record.cells().find(|cell| !cell.is_empty()).unwrap_or_default().trim_end_matches(':');
@@ -139,9 +145,11 @@ impl TextFormat for Csv {
         let targets: Vec<_> =
             rows.headings.iter().map(|heading| self.indexes.get(&heading.name.to_lowercase()).copied()).collect();
         let dropped: Vec<_> = (0..targets.len()).filter(|index| targets[*index].is_none()).collect();
+        let sources: HashMap<_, _> =
+            targets.iter().zip(0..).filter_map(|(target, source)| Some(((*target)?, source))).collect();
         let column = |index: &usize| {
             let field = self.schema.field(*index);
-            let source = targets.iter().position(|target| *target == Some(*index));
+            let source = sources.get(index).copied();
             Ok((field.name(), source, Column::new(field.data_type(), &self.styles[*index])?))
         };
         let mut columns = wanted.iter().map(column).collect::<Result<Vec<_>>>()?;

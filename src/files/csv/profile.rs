@@ -1,8 +1,9 @@
-//! Tries every reading of a column's sampled values, and settles on one or says why it can't.
+//! Tries every reading of a column's sampled values, and settles on one. A column that none fits is text, and one that
+//! two fit differently is an error.
 
 use datafusion::arrow::datatypes::DataType;
 
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Result, excerpt};
 use crate::files::Options;
 use crate::files::text::{Line, Mark, Moment, Moments, Number, Numbers, Order, Style, is_missing};
 
@@ -55,7 +56,8 @@ pub(super) struct Profile {
     with_mark: Option<Example>,
     in_either_order: Option<Example>,
     short_year: Option<Example>,
-    mixed_zone: Option<Example>,
+    /// The first time that no one type holds with those before it, and why.
+    conflict: Option<(Example, &'static str)>,
     addresses: u64,
     /// Of a mark and of an order, the first doubt in the file being read, and in any that didn't settle it.
     doubts: [Option<Example>; 2],
@@ -117,8 +119,8 @@ impl Profile {
         };
         for (reading, moment) in self.moments.iter_mut().zip(&moments) {
             reading.add(moment.as_ref(), Moments::add, example);
-            if reading.needs.is_mixed() {
-                self.mixed_zone.get_or_insert_with(example);
+            if let Some(cause) = reading.needs.conflict() {
+                self.conflict.get_or_insert_with(|| (example(), cause));
             }
             if reading.needs.has_short_year {
                 self.short_year.get_or_insert_with(example);
@@ -165,7 +167,9 @@ impl Profile {
     pub fn proven_mark(&self) -> Option<Mark> {
         let index = Self::better(&self.numbers)?;
         let reading = &self.numbers[index];
-        (self.suits(reading) && reading.needs.has_mark && !reading.needs.has_code).then_some(MARKS[index])
+        // Only thousands can be parted twice, as in 1,234,567. An address such as 10.100.200.250 proves nothing.
+        let is_telling = reading.needs.has_mark || (reading.needs.is_grouped && self.addresses == 0);
+        (self.suits(reading) && is_telling && !reading.needs.has_code).then_some(MARKS[index])
     }
 
     pub fn proven_order(&self) -> Option<Order> {
@@ -179,64 +183,90 @@ impl Profile {
             is_declared: declared.is_some(),
             ..Style::default()
         };
-        let as_text = format!("columns => {{'{name}': 'STRING'}}");
-        let refuse = |example: &Example, cause: &str| {
-            example.line.error(format!("'{}' in column {name} {cause}, or {as_text} to keep the text", example.text))
-        };
+        let as_text = (DataType::Utf8View, Style::default());
         let may_be = |is_kind: fn(&DataType) -> bool, is_suited| declared.as_ref().map_or(is_suited, is_kind);
+        let keep_text = |example: &Example, cause: &str, advice: &str| {
+            example
+                .line
+                .notice(format!("'{}' in column {name} {cause}, so the column is text; {advice}", example.text));
+            Ok(as_text.clone())
+        };
+        let doubt = |Doubt { example, cause, advice, is_ambiguous }| match is_ambiguous || declared.is_some() {
+            true => Err(example.line.error(format!(
+                "'{}' in column {name} {cause}; {advice}, or columns => {{'{name}': 'STRING'}} to keep the text",
+                example.text
+            ))),
+            false => keep_text(example, cause, advice),
+        };
+        let stray = |(example, before): &(Example, u64), kind: &str| {
+            let units = if *before == 0 { "header => 2 if the row belongs to the header, or " } else { "" };
+            let advice = format!("set {units}null => '{}' if it means no value", example.text);
+            keep_text(example, &format!("is not {kind}, though most there are"), &advice)
+        };
 
         if may_be(DataType::is_temporal, self.moments.iter().any(|reading| self.suits(reading))) {
-            style.order = self.order(habits).map_err(|(example, cause)| refuse(example, cause))?;
+            if let Some(miss) = latest_miss(&self.moments).filter(|_| declared.is_none()) {
+                return stray(miss, "a date");
+            }
+            style.order = match self.order(habits) {
+                Ok(order) => order,
+                Err(open) => return doubt(open),
+            };
             let reading = &self.moments[usize::from(style.order == Some(Order::MonthFirst))];
-            if let Some(declared) = declared {
-                return Ok((declared, style));
-            }
-            if let Some(example) = &self.mixed_zone {
-                let cause = format!(
-                    "differs from the values above it in having a time zone or none; set columns => {{'{name}': \
-                     'TIMESTAMPTZ'}} to take those without one in the session's zone"
-                );
-                return Err(refuse(example, &cause));
-            }
-            return stray(reading, "a date", refuse).map(|()| (reading.needs.data_type(habits.zone), style));
+            return match (declared, &self.conflict, &reading.miss) {
+                (Some(declared), ..) => Ok((declared, style)),
+                (_, Some((example, cause)), _) => keep_text(
+                    example,
+                    cause,
+                    &format!("set columns => {{'{name}': 'TIMESTAMPTZ'}} or another type to choose one"),
+                ),
+                (.., Some(miss)) => stray(miss, "a date"),
+                _ => Ok((reading.needs.data_type(habits.zone), style)),
+            };
         }
         let is_numbers =
             |reading: &Reading<Numbers>| self.suits(reading) && !reading.needs.has_code && self.addresses < self.values;
         if may_be(DataType::is_numeric, self.numbers.iter().any(is_numbers)) {
-            style.mark = self.mark(habits).map_err(|(example, cause)| refuse(example, cause))?;
+            if let Some(miss) = latest_miss(&self.numbers).filter(|_| declared.is_none()) {
+                return stray(miss, "a number");
+            }
+            style.mark = match self.mark(habits) {
+                Ok(mark) => mark,
+                Err(open) => return doubt(open),
+            };
             let reading = &self.numbers[usize::from(style.mark == Some(Mark::Comma))];
             if declared.is_none()
                 && is_numbers(reading)
                 && let Some(data_type) = reading.needs.data_type(EXACT_PLACES)
             {
-                return stray(reading, "a number", refuse).map(|()| (data_type, style));
+                return reading.miss.as_ref().map_or(Ok((data_type, style)), |miss| stray(miss, "a number"));
             }
         }
         let is_boolean = self.values > 0 && self.booleans == self.values;
         Ok((declared.unwrap_or(if is_boolean { DataType::Boolean } else { DataType::Utf8View }), style))
     }
 
-    fn order(&self, habits: &Habits) -> Result<Option<Order>, (&Example, &'static str)> {
+    fn order(&self, habits: &Habits) -> Result<Option<Order>, Doubt<'_>> {
         if let Some(example) = &self.short_year {
-            return Err((
-                example,
-                "has a year of two digits; say which part is which, as in date_format => '%d/%m/%y'",
-            ));
+            let advice = "say which part is which, as in date_format => '%d/%m/%y'";
+            return Err(Doubt { example, cause: "has a year of two digits", advice, is_ambiguous: false });
         }
         let proven = Self::better(&self.moments).map(|index| ORDERS[index]).or(habits.order);
         match (
             proven.filter(|_| self.unsettled[1].is_none()),
             self.unsettled[1].as_ref().or(self.in_either_order.as_ref()),
         ) {
-            (None, Some(example)) => Err((
+            (None, Some(example)) => Err(Doubt {
                 example,
-                "may have the day or the month first; set date_format => '%d/%m/%Y' or date_format => '%m/%d/%Y'",
-            )),
+                cause: "may have the day or the month first",
+                advice: "set date_format => '%d/%m/%Y' or date_format => '%m/%d/%Y'",
+                is_ambiguous: true,
+            }),
             (order, _) => Ok(order),
         }
     }
 
-    fn mark(&self, habits: &Habits) -> Result<Option<Mark>, (&Example, &'static str)> {
+    fn mark(&self, habits: &Habits) -> Result<Option<Mark>, Doubt<'_>> {
         let Some(example) = self.with_mark.as_ref().filter(|_| habits.options.mark.is_none()) else {
             return Ok(habits.options.mark.or(habits.mark));
         };
@@ -250,23 +280,31 @@ impl Profile {
         match proven.filter(|_| is_plain || self.unsettled[0].is_none()) {
             // Between commas, "1,2" is as likely a list.
             Some(Mark::Comma) if habits.delimiter == b',' && !has_only_points => {
-                Err((example, "may be a number with a decimal comma; set decimal_separator => ','"))
+                let advice = "set decimal_separator => ',' if it is";
+                Err(Doubt { example, cause: "may be a number with a decimal comma", advice, is_ambiguous: false })
             }
             Some(mark) => Ok(Some(mark)),
             None if has_only_points && !may_be_grouped && proven.is_none() => Ok(None),
-            None => Err((
+            None => Err(Doubt {
                 example,
-                "may have a decimal mark or a thousands separator; set decimal_separator => '.' or decimal_separator => ','",
-            )),
+                cause: "may have a decimal mark or a thousands separator",
+                advice: "set decimal_separator => '.' or decimal_separator => ','",
+                is_ambiguous: better.is_none() || self.unsettled[0].is_some(),
+            }),
         }
     }
 }
 
-/// Fails on the first value that is unlike most.
-fn stray<T>(reading: &Reading<T>, kind: &str, refuse: impl Fn(&Example, &str) -> Error) -> Result<()> {
-    let Some((example, before)) = &reading.miss else { return Ok(()) };
-    let units = if *before == 0 { "header => 2 if the row belongs to the header, " } else { "" };
-    let cause =
-        format!("is not {kind}, though most there are; set {units}null => '{}' if it means no value", example.text);
-    Err(refuse(example, &cause))
+/// Why the file doesn't settle how a column is written.
+struct Doubt<'a> {
+    example: &'a Example,
+    cause: &'static str,
+    advice: &'static str,
+    /// Whether two readings fit, and give different values.
+    is_ambiguous: bool,
+}
+
+/// If neither reading fits every value, the first miss of the one that got further.
+fn latest_miss<T>([first, second]: &[Reading<T>; 2]) -> Option<&(Example, u64)> {
+    Some(std::cmp::max_by_key(second.miss.as_ref()?, first.miss.as_ref()?, |(_, before)| *before))
 }

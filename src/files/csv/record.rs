@@ -9,6 +9,8 @@ pub(super) struct Dialect {
     quote: Option<u8>,
     escape: Option<u8>,
     trims: bool,
+    /// Most writers of TSV quote nothing, so a field there that only begins with a quote is taken as it stands.
+    has_loose_quotes: bool,
 }
 
 #[derive(Debug, Default)]
@@ -57,6 +59,7 @@ impl Dialect {
             quote,
             escape: options.escape.filter(|escape| Some(*escape) != quote),
             trims: !options.keeps_spaces,
+            has_loose_quotes: delimiter == b'\t' && options.quote.is_none() && options.escape.is_none(),
         }
     }
 
@@ -72,9 +75,18 @@ impl Dialect {
         let mut at = 0;
         loop {
             let opening = past_spaces(at);
-            let is_quoted = self.quote.is_some() && bytes.get(opening) == self.quote.as_ref();
+            let mut is_quoted = self.quote.is_some() && bytes.get(opening) == self.quote.as_ref();
             if is_quoted {
+                let start = record.text.len();
                 match self.unquote(text, opening + 1, &mut record.text) {
+                    Some(end)
+                        if self.has_loose_quotes
+                            && !bytes.get(past_spaces(end)).is_none_or(ends_field)
+                            && !bytes[opening..end].iter().any(ends_field) =>
+                    {
+                        record.text.truncate(start);
+                        is_quoted = false;
+                    }
                     Some(end) => at = past_spaces(end),
                     None if is_whole => {
                         return Err(Fault(
@@ -84,7 +96,8 @@ impl Dialect {
                     }
                     None => return Ok(None),
                 }
-            } else {
+            }
+            if !is_quoted {
                 let end = bytes[at..].iter().position(ends_field).map_or(bytes.len(), |length| at + length);
                 record.text.push_str(if self.trims { text[at..end].trim() } else { &text[at..end] });
                 at = end;

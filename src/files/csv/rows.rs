@@ -1,8 +1,8 @@
 //! A file's rows of data, without its title, header, blank rows and footer.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
-use super::layout;
+use super::layout::{self, FirstRow};
 use super::record::{Dialect, Fault, Record};
 use crate::error::{Result, excerpt};
 use crate::files::Options;
@@ -21,6 +21,9 @@ pub(super) struct Rows<'a> {
     pub dialect: Dialect,
     pub headings: Vec<Heading>,
     pub header_line: Line,
+    /// What to tell the user of how the first row was taken.
+    pub notice: Option<String>,
+    pub has_header: bool,
     /// The row that [`Rows::advance`] went to.
     pub record: Record,
     options: &'a Options,
@@ -28,6 +31,8 @@ pub(super) struct Rows<'a> {
     width: usize,
     /// Read ahead, to tell the footer from the rows.
     ahead: VecDeque<Record>,
+    /// In a file of one column, an empty line is how a NULL is written.
+    keeps_blanks: bool,
 }
 
 impl<'a> Rows<'a> {
@@ -35,12 +40,16 @@ impl<'a> Rows<'a> {
         let dialect = layout::dialect(&mut input, options)?;
         let finds_title = options.skip.is_none() && options.header.is_none();
         let titles = if finds_title { layout::title_records(&input, dialect) } else { 0 };
+        let has_one_column = layout::has_one_column(&input, dialect);
         let (header_line, ahead) = (input.line().clone(), VecDeque::new());
         let mut rows = Self {
             input,
             dialect,
             headings: Vec::new(),
             header_line,
+            notice: None,
+            has_header: true,
+            keeps_blanks: has_one_column && options.header == Some(0),
             record: Record::default(),
             options,
             width: 0,
@@ -57,27 +66,49 @@ impl<'a> Rows<'a> {
                 .error(format!("this line has fewer cells than the rows below; {advice}")));
         }
         rows.ahead.drain(..titles.min(rows.ahead.len()));
+        rows.keeps_blanks = has_one_column;
         rows.read_ahead(2)?;
         let Some(header) = rows.ahead.front() else { return Ok(rows) };
         rows.header_line.number = header.line;
-        if options.header.is_none()
-            && let Some(value) = layout::value_in_header(header, rows.ahead.get(1))
-        {
-            return Err(rows.header_line.error(format!(
-                "'{}' looks like a value, not a column's name; set header => false if there is no header, \
-                 header => true if this is it, and skip => N for any lines above the header",
-                excerpt(value)
-            )));
+        let mut header_rows = options.header.unwrap_or(1);
+        let like_value = |cell| format!("'{}' looks like a value, not a column's name", excerpt(cell));
+        match options.header.map_or_else(|| layout::first_row(header, rows.ahead.get(1)), |_| FirstRow::Names) {
+            FirstRow::Names => {}
+            FirstRow::NumberedNames(cell) => {
+                rows.notice = Some(format!(
+                    "{}, but others there are names; set header => false if this is a row of data",
+                    like_value(cell)
+                ));
+            }
+            FirstRow::Values(cell) if titles == 0 => {
+                header_rows = 0;
+                rows.notice = Some(format!(
+                    "{}, so the line is read as data; set header => true if it is the header",
+                    like_value(cell)
+                ));
+            }
+            FirstRow::Values(cell) | FirstRow::Either(cell) => {
+                return Err(rows.header_line.error(format!(
+                    "{}; set header => false if there is no header, header => true if this is it, and skip => N for \
+                     any lines above the header",
+                    like_value(cell)
+                )));
+            }
         }
-        rows.headings = match options.header {
-            Some(0) if options.columns.len() == header.len() => {
+        rows.has_header = header_rows > 0;
+        if rows.has_header && header.cells().any(|name| name.contains('\0')) {
+            return Err(rows
+                .header_line
+                .error("a column's name cannot hold a NUL character; check the option encoding"));
+        }
+        rows.headings = match header_rows {
+            0 if options.header.is_some() && options.columns.len() == header.len() => {
                 headings(options.columns.iter().map(|column| column.name.clone()))
             }
-            Some(0) => headings((1..=header.len()).map(|position| format!("column{position}"))),
+            0 => headings((1..=header.len()).map(|position| format!("column{position}"))),
             _ => headings(header.cells().map(str::to_owned)),
         };
         rows.width = rows.headings.iter().rposition(|heading| heading.is_named).map_or(0, |last| last + 1);
-        let header_rows = options.header.unwrap_or(1);
         rows.read_ahead(header_rows)?;
         rows.ahead.drain(..header_rows.min(rows.ahead.len()));
         Ok(rows)
@@ -91,7 +122,7 @@ impl<'a> Rows<'a> {
             match self.dialect.split(self.input.rest(), self.input.is_whole(), record) {
                 Ok(Some(length)) => {
                     self.input.advance(length);
-                    if !record.is_blank() {
+                    if !record.is_blank() || (self.keeps_blanks && length > 0) {
                         self.ahead.push_back(std::mem::take(record));
                     }
                 }
@@ -137,15 +168,18 @@ impl<'a> Rows<'a> {
 
 /// Names differ in more than case, since unquoted ones match in any.
 fn headings(names: impl Iterator<Item = String>) -> Vec<Heading> {
-    let mut taken = std::collections::HashSet::new();
+    // With the last number that was put after each.
+    let mut taken = HashMap::<String, usize>::new();
     let heading = |(written, position): (String, usize)| {
         let is_named = !written.is_empty();
         let base = if is_named { written } else { format!("column{position}") };
-        let (mut name, mut repeat) = (base.clone(), 1);
-        while !taken.insert(name.to_lowercase()) {
+        let (mut name, key) = (base.clone(), base.to_lowercase());
+        let mut repeat = taken.get(&key).copied().unwrap_or(1);
+        while taken.contains_key(&name.to_lowercase()) {
             repeat += 1;
             name = format!("{base}_{repeat}");
         }
+        taken.extend([(name.to_lowercase(), 1), (key, repeat)]);
         Heading { name, is_named }
     };
     names.zip(1..).map(heading).collect()

@@ -1,6 +1,7 @@
 //! JSON Lines, or one array of objects. Arrow's reader names no line in its errors, drops keys that
 //! it didn't sample, and keeps timestamps as text.
 
+mod bare_words;
 mod builder;
 mod objects;
 mod shape;
@@ -26,8 +27,8 @@ pub(super) fn infer(sample: &mut Sample, options: &Arc<Options>, zone: String) -
     let (mut columns, mut first_file) = (shape::Members::default(), None);
     sample.each(|input, bytes| {
         first_file.get_or_insert_with(|| Arc::clone(&input.line().file));
-        let (mut objects, mut count) = (Objects::new(input)?, 0);
-        while objects.input.used_bytes() <= bytes && objects.next(|row| columns.add_row(row, options))? {
+        let (mut objects, mut count) = (Objects::new(input), 0);
+        while objects.input.used_bytes() <= bytes && objects.next(|row, line| columns.add_row(row, line, options))? {
             count += 1;
         }
         Ok(count)
@@ -58,10 +59,10 @@ impl TextFormat for JsonLines {
     ) -> Result<()> {
         let style = |name: &str| Style { is_declared: self.options.declared(name).is_some(), ..Style::default() };
         let (mut objects, mut rows) =
-            (Objects::new(input)?, builder::Members::new(self.schema.fields(), wanted, style)?);
+            (Objects::new(input), builder::Members::new(self.schema.fields(), wanted, style)?);
         loop {
             let (mut count, limit) = (0, objects.input.used_bytes() + MAX_BATCH_BYTES);
-            let mut push = |row: &_| match Json::of(row)? {
+            let mut push = |row: &_, _: &_| match Json::of(row)? {
                 Json::Object(members) => rows.push(Some(members)),
                 _ => rows.push(Some(Vec::new())),
             };

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field};
 use serde_json::value::RawValue;
 
+use super::bare_words::WORDS;
 use crate::files::Options;
-use crate::files::text::{Mark, Moment, Moments, Number, Numbers};
+use crate::files::text::{Line, Mark, Moment, Moments, Number, Numbers};
 use crate::table::json::{Json, Text};
 
 const MAX_DEPTH: usize = 32;
@@ -24,6 +25,22 @@ pub(super) enum Shape {
     Text(Option<Moments>),
     Array(Box<Shape>),
     Object(Members),
+    /// Only `NaN` or `Infinity` so far, which may be among numbers or among strings.
+    Word,
+    /// Of several kinds, so each is kept as its text.
+    Mixed,
+}
+
+/// A column's key, and the line of the row that is being looked at.
+struct Place<'a>(&'a str, &'a Line);
+
+impl Place<'_> {
+    fn notice(&self, cause: impl std::fmt::Display) {
+        let Self(key, line) = self;
+        line.notice(format!(
+            "{key} {cause}, so that is read as text; set columns => {{'{key}': 'TYPE'}} to choose a type"
+        ));
+    }
 }
 
 #[derive(Debug, Default)]
@@ -35,13 +52,13 @@ pub(super) struct Members {
 
 impl Members {
     /// The values of a column that `options` declares are not looked at.
-    pub fn add_row(&mut self, row: &RawValue, options: &Options) -> Result<(), String> {
+    pub fn add_row(&mut self, row: &RawValue, line: &Line, options: &Options) -> Result<(), String> {
         let Json::Object(members) = Json::of(row)? else { return Ok(()) };
         for (Text(key), value) in members {
             let shape = self.shape(&key)?;
             if options.declared(&key).is_none() {
                 let advice = |cause| format!("{key} {cause}; set columns => {{'{key}': 'STRING'}} to keep it as text");
-                shape.add(value, 1).map_err(advice)?;
+                shape.add(value, 1, &Place(&key, line)).map_err(advice)?;
             }
         }
         Ok(())
@@ -61,11 +78,23 @@ impl Members {
 }
 
 impl Shape {
-    fn add(&mut self, value: &RawValue, depth: usize) -> Result<(), String> {
+    fn add(&mut self, value: &RawValue, depth: usize, place: &Place) -> Result<(), String> {
         if depth > MAX_DEPTH {
             return Err(format!("is nested more than {MAX_DEPTH} deep"));
         }
         let json = Json::of(value)?;
+        let is_word = matches!(&json, Json::Text(text) if WORDS.contains(&&**text));
+        let not_finite = || Number::parse(WORDS[0], Mark::Point).unwrap_or_default();
+        match (&mut *self, &json) {
+            (Self::Null | Self::Word, _) if is_word => *self = Self::Word,
+            (Self::Word, Json::Number) => {
+                let mut numbers = Numbers::default();
+                numbers.add(&not_finite());
+                *self = Self::Number(numbers);
+            }
+            (Self::Word, Json::Text(_)) => *self = Self::Text(None),
+            _ => {}
+        }
         if let Self::Null = self {
             *self = match json {
                 Json::Null => Self::Null,
@@ -76,32 +105,43 @@ impl Shape {
                 Json::Object(_) => Self::Object(Members::default()),
             };
         }
-        match (self, json) {
-            (_, Json::Null) | (Self::Boolean, Json::Boolean) | (Self::Text(None), Json::Text(_)) => {}
+        match (&mut *self, json) {
+            (_, Json::Null) | (Self::Mixed, _) | (Self::Boolean, Json::Boolean) => {}
+            (Self::Text(None) | Self::Word, Json::Text(_)) => {}
+            (Self::Number(numbers), _) if is_word => numbers.add(&not_finite()),
             (Self::Number(numbers), Json::Number) => {
                 numbers.add(&Number::parse(value.get(), Mark::Point).ok_or("has a number that is out of range")?);
             }
-            (Self::Text(moments), Json::Text(text)) => match moments.as_mut().zip(Moment::parse_iso(&text)) {
-                Some((moments, moment)) => moments.add(&moment),
-                None => *moments = None,
-            },
+            (Self::Text(Some(moments)), Json::Text(text)) => {
+                let moment = Moment::parse_iso(&text).inspect(|moment| moments.add(moment));
+                if moments.conflict().inspect(|cause| place.notice(format_args!("has a time that {cause}"))).is_some()
+                    || moment.is_none()
+                {
+                    *self = Self::Text(None);
+                }
+            }
             (Self::Array(element), Json::Array(values)) => {
-                values.into_iter().try_for_each(|value| element.add(value, depth + 1))?;
+                values.into_iter().try_for_each(|value| element.add(value, depth + 1, place))?;
             }
             (Self::Object(members), Json::Object(values)) => {
-                values.into_iter().try_for_each(|(Text(key), value)| members.shape(&key)?.add(value, depth + 1))?;
+                values
+                    .into_iter()
+                    .try_for_each(|(Text(key), value)| members.shape(&key)?.add(value, depth + 1, place))?;
             }
-            (shape, json) => return Err(format!("has {} here, and {} before", json.kind(), shape.kind())),
+            (shape, json) => {
+                place.notice(format_args!("has {} where it had {}", json.kind(), shape.kind()));
+                *shape = Self::Mixed;
+            }
         }
         Ok(())
     }
 
     fn kind(&self) -> &'static str {
         let example = match self {
-            Self::Null => Json::Null,
+            Self::Null | Self::Mixed => Json::Null,
             Self::Boolean => Json::Boolean,
             Self::Number(_) => Json::Number,
-            Self::Text(_) => Json::Text("".into()),
+            Self::Text(_) | Self::Word => Json::Text("".into()),
             Self::Array(_) => Json::Array(Vec::new()),
             Self::Object(_) => Json::Object(Vec::new()),
         };
@@ -114,7 +154,7 @@ impl Shape {
             Self::Boolean => DataType::Boolean,
             // Programs write JSON, and their fractions are doubles.
             Self::Number(numbers) => numbers.data_type(-1).unwrap_or(DataType::Utf8View),
-            Self::Text(Some(moments)) if !moments.is_mixed() => moments.data_type(zone),
+            Self::Text(Some(moments)) => moments.data_type(zone),
             Self::Array(element) => DataType::List(Arc::new(Field::new("element", element.data_type(zone), true))),
             Self::Object(Members { shapes, .. }) if !shapes.is_empty() => DataType::Struct(
                 shapes.iter().map(|(key, shape)| Field::new(key, shape.data_type(zone), true)).collect(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::{NaiveTime, TimeZone, Timelike};
+use chrono::{NaiveTime, Timelike};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{
     ArrayRef, BooleanBuilder, Date32Builder, Decimal128Builder, Float64Builder, Int64Builder, StringViewArray,
@@ -14,6 +14,7 @@ use super::{Mark, Moment, Number, Order};
 use crate::error::Result;
 use crate::table::Type;
 use crate::table::arrays::checked_cast;
+use crate::table::casts::instant_of;
 
 /// Whether this is a usual word for no value. It is one only in a column that is not text.
 pub(in crate::files) fn is_missing(text: &str) -> bool {
@@ -147,7 +148,7 @@ impl Column {
                 let utc = match (offset, zone) {
                     (None, None) => local,
                     (Some(offset), Some(_)) => local.checked_sub_offset(offset)?,
-                    (None, Some(zone)) if style.is_declared => zone.from_local_datetime(&local).single()?.naive_utc(),
+                    (None, Some(zone)) if style.is_declared => instant_of(local, zone)?,
                     _ => return None,
                 };
                 values.append_value(match unit {

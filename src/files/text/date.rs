@@ -144,6 +144,8 @@ fn time_of_day(mut rest: &str) -> Option<(NaiveTime, Option<FixedOffset>)> {
 pub(in crate::files) struct Moments {
     has_time: bool,
     has_nanos: bool,
+    /// Whether one lies outside the years that nanoseconds reach.
+    has_far: bool,
     has_zoned: bool,
     has_local: bool,
     pub has_short_year: bool,
@@ -153,14 +155,20 @@ impl Moments {
     pub fn add(&mut self, moment: &Moment) {
         self.has_time |= moment.has_time;
         self.has_nanos |= !moment.local.nanosecond().is_multiple_of(1000);
+        self.has_far |= !(1678..2262).contains(&moment.local.year());
         self.has_zoned |= moment.offset.is_some();
         self.has_local |= moment.offset.is_none();
         self.has_short_year |= moment.has_short_year;
     }
 
-    /// Whether some have a time zone and others none.
-    pub fn is_mixed(&self) -> bool {
-        self.has_zoned && self.has_local
+    /// Why no one type holds them all, as the rest of a sentence about the value that was added last.
+    pub fn conflict(&self) -> Option<&'static str> {
+        if self.has_zoned && self.has_local {
+            Some("differs from the values above it in having a time zone or none")
+        } else {
+            (self.has_nanos && self.has_far)
+                .then_some("shares it with times in nanoseconds, which reach only from 1678 to 2261")
+        }
     }
 
     pub fn data_type(&self, zone: &str) -> DataType {

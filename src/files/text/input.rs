@@ -31,6 +31,11 @@ impl Line {
     pub fn error(&self, cause: impl Display) -> Error {
         Error::invalid(format!("{self}: {cause}"))
     }
+
+    /// Tells the user of a reading that loses nothing, but may not be the one that was meant.
+    pub fn notice(&self, cause: impl Display) {
+        tracing::warn!("{self}: {cause}");
+    }
 }
 
 impl Display for Line {
@@ -169,17 +174,6 @@ impl Input {
             DecoderResult::Malformed(..) | DecoderResult::OutputFull => State::Malformed,
         };
         Ok(())
-    }
-
-    /// Fails if the first line cannot be text in the encoding that it was decoded from.
-    pub fn check_start(&mut self) -> Result<()> {
-        if self.state == State::Malformed {
-            return self.fill();
-        }
-        match self.rest().lines().next().is_some_and(|first| first.contains('\0')) {
-            true => Err(self.line.error("it has NUL bytes; if it is UTF-16 text, set encoding => 'utf-16le'")),
-            false => Ok(()),
-        }
     }
 }
 

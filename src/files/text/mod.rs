@@ -9,15 +9,9 @@ mod source;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::catalog::Session;
-use datafusion::common::Statistics;
-use datafusion::common::stats::Precision;
-use datafusion::datasource::physical_plan::{FileScanConfig, FileSource};
-use datafusion::datasource::source::DataSourceExec;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::datasource::physical_plan::FileSource;
 use datafusion::physical_plan::metrics::Count;
 use datafusion_datasource::TableSchema;
 
@@ -28,7 +22,6 @@ pub(super) use self::number::{Mark, Number, Numbers};
 use self::source::TextSource;
 use super::Options;
 use super::listing::Listing;
-use super::provider::Reader;
 use crate::error::{Result, task_failed};
 
 /// The text that types are settled from, shared among the files. Most files are read whole.
@@ -74,17 +67,18 @@ impl Sample<'_> {
 }
 
 #[derive(Debug)]
-struct Text {
+pub(super) struct Text {
     format: Arc<dyn TextFormat>,
     options: Arc<Options>,
-    estimated_rows: Vec<usize>,
+    /// For each file of the listing.
+    pub estimated_rows: Vec<usize>,
 }
 
 pub(super) async fn open(
     listing: &Arc<Listing>,
     options: Options,
     infer: impl FnOnce(&mut Sample, &Arc<Options>) -> Result<Arc<dyn TextFormat>> + Send + 'static,
-) -> Result<Box<dyn Reader>> {
+) -> Result<Text> {
     // Dropping this future drops `wanted`, which stops the reading.
     let (listing, options, wanted) = (Arc::clone(listing), Arc::new(options), Arc::new(()));
     let weak = Arc::downgrade(&wanted);
@@ -92,26 +86,17 @@ pub(super) async fn open(
         let mut sample = Sample { listing: &listing, options: &options, wanted: weak, estimated_rows: Vec::new() };
         let format = infer(&mut sample, &options)?;
         let estimated_rows = sample.estimated_rows;
-        Ok(Box::new(Text { format, estimated_rows, options }) as _)
+        Ok(Text { format, estimated_rows, options })
     });
     task.await.map_err(task_failed)?
 }
 
-#[async_trait]
-impl Reader for Text {
-    fn schema(&self) -> SchemaRef {
+impl Text {
+    pub fn schema(&self) -> SchemaRef {
         self.format.schema()
     }
 
-    fn source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
+    pub fn source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
         Arc::new(TextSource::new(Arc::clone(&self.format), Arc::clone(&self.options), schema))
-    }
-
-    async fn statistics(&self, file: usize, _: &dyn Session) -> Result<Statistics> {
-        Ok(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(self.estimated_rows[file])))
-    }
-
-    async fn plan(&self, scan: FileScanConfig, _: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(DataSourceExec::from_data_source(scan))
     }
 }

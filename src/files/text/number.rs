@@ -147,6 +147,7 @@ impl Numbers {
         let may_be_double = self.digits <= 17 && (self.whole_digits <= 15 || self.has_exponent);
         match precision {
             _ if is_whole && !self.exceeds_long => Some(DataType::Int64),
+            _ if self.has_special && self.whole_digits > 15 && !self.has_exponent => None,
             _ if self.has_special || (!is_whole && may_be_double && self.scale > exact_places) => {
                 Some(DataType::Float64)
             }
