@@ -106,6 +106,14 @@ pub(super) struct Vector {
     pub cardinality: u64,
 }
 
+impl FileAction {
+    /// The data file, and the file of its vector if that is stored in one.
+    pub fn locations(&self, root: &str) -> Result<Vec<String>> {
+        let vector = self.deletion_vector.as_ref().map(|vector| vector.location(root)).transpose()?.flatten();
+        Ok([location_of(&self.path, root)?].into_iter().chain(vector).collect())
+    }
+}
+
 impl Action {
     pub fn adding(file: FileAction) -> Self {
         Self { add: Some(file), ..Self::default() }

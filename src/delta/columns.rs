@@ -7,6 +7,7 @@ use datafusion::common::ScalarValue;
 
 use super::Json;
 use super::actions::Metadata;
+use super::declared::{DECLARED_TYPE, collect_lengths};
 use super::protocol::{LINEAGE_COLUMNS, MAPPING_MODE, Protocol};
 use crate::error::{Error, Result};
 use crate::table::schema::{MAX_DEPTH, descendants};
@@ -200,6 +201,13 @@ impl Columns {
         // A partition's value is the log's, whatever the file holds.
         let is_read =
             |field: &&Field| mapping != Mapping::Id && spec.fields.iter().all(|term| term.source_id != field.id);
+        let mut obstacle = None;
+        for field in descendants(&schema.fields) {
+            let declared = annotations.get(&field.id).and_then(|notes| notes[DECLARED_TYPE].as_str());
+            if declared.is_some_and(|ty| collect_lengths(field, ty, &mut stored.max_lengths).is_none()) {
+                obstacle = Some(format!("{} has a declared type that does not fit it", field.name));
+            }
+        }
         let names = NameMapping::of(schema.fields.iter().filter(is_read).chain(&hidden), &stored);
         let mut columns = Self {
             schema,
@@ -209,7 +217,7 @@ impl Columns {
             names,
             annotations,
             constraints: Vec::new(),
-            obstacle: None,
+            obstacle,
         };
         columns.read_rules(properties);
         Ok(columns)
@@ -231,13 +239,6 @@ impl Columns {
                     .as_str()
                     .map(str::to_owned);
                 self.constraints.push(Constraint { name: format!("of column {name}"), sql: sql.unwrap_or_default() });
-            }
-            let declared = text("__CHAR_VARCHAR_TYPE_STRING").filter(|_| self.schema.fields.contains(field));
-            if let Some((ty, length)) =
-                declared.and_then(|ty| Some((ty, ty.split_once("char(")?.1.strip_suffix(')')?.parse::<u32>().ok()?)))
-            {
-                let sql = format!("coalesce(length(`{}`), 0) <= {length}", field.name.replace('`', "``"));
-                self.constraints.push(Constraint { name: format!("{ty} of column {name}"), sql });
             }
             let kind = match text("CURRENT_DEFAULT").filter(|sql| !sql.trim().eq_ignore_ascii_case("null")) {
                 _ if notes.contains_key("delta.generationExpression") => "is a generated column",

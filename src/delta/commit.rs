@@ -8,8 +8,9 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::actions::{self, Action, Domain, FileAction, Txn, Vector, uri_of};
+use super::keys::application_id;
 use super::protocol::IN_COMMIT_TIMESTAMPS;
-use super::snapshot::{LiveFile, ROW_TRACKING_DOMAIN, Snapshot};
+use super::snapshot::{CLUSTERING_DOMAIN, LiveFile, ROW_TRACKING_DOMAIN, Snapshot};
 use super::{DeltaTable, Json, Transaction, conflicts, kernel, log, now_ms, partition, stats};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::Turn;
@@ -31,10 +32,14 @@ pub(crate) struct CommitContext {
     pub is_mirroring: bool,
 }
 
-/// Gives a new table its name in a catalog, once its first commit is made.
+/// A table's name in a catalog.
 #[async_trait]
 pub(crate) trait Registrar: Debug + Send + Sync {
+    /// Gives a new table the name, once its first commit is made.
     async fn register(&self, table: &DeltaTable) -> Result<()>;
+
+    /// The folder that the name stands for now.
+    async fn root(&self) -> Result<Option<String>>;
 }
 
 #[derive(Debug)]
@@ -56,6 +61,17 @@ pub(super) struct Edit {
     pub removes: Vec<LiveFile>,
     pub changes_data: bool,
     pub read_filter: Predicate,
+    pub purpose: Purpose,
+}
+
+/// RESTORE adds files that VACUUM may be about to delete, so each must see the other's commit.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Write,
+    /// With the version that it goes back to.
+    Restore(i64),
+    /// Announces that these files are about to be deleted.
+    Vacuum(Arc<HashSet<String>>),
 }
 
 impl Edit {
@@ -67,12 +83,13 @@ impl Edit {
             removes: Vec::new(),
             changes_data: true,
             read_filter,
+            purpose: Purpose::Write,
         }
     }
-}
 
-pub(super) fn application_id(key: &str) -> String {
-    format!("nunatak:{key}")
+    fn is_needless(&self) -> bool {
+        self.adds.is_empty() && self.removes.is_empty() && !matches!(self.purpose, Purpose::Vacuum(_))
+    }
 }
 
 impl DeltaTable {
@@ -157,11 +174,15 @@ impl DeltaTable {
         let again: HashSet<_> = edit.adds.iter().map(|add| (&add.path, &add.deletion_vector)).collect();
         let removes = edit.removes.iter().filter(|file| !again.contains(&(&file.add.path, &file.add.deletion_vector)));
         let mut actions: Vec<_> = removes.map(|file| Action::removing(&file.add, edit.changes_data, now)).collect();
+        for remove in actions.iter_mut().flat_map(|action| &mut action.remove) {
+            partition::complete(remove, &head.columns);
+        }
         let gives_ids = self.snapshot.protocol.has("rowTracking")
             && !self.properties().flag("delta.rowTrackingSuspended", false)?;
         let mut mark = head.high_water_mark;
         for add in &edit.adds {
             let mut add = FileAction { data_change: edit.changes_data, ..add.clone() };
+            partition::complete(&mut add, &self.snapshot.columns);
             if gives_ids && add.base_row_id.is_none() {
                 let rows = stats::record_count(&add)
                     .ok_or_else(|| Error::unsupported(format!("{} has no row count to give ids by", add.path)))?;
@@ -220,18 +241,33 @@ impl DeltaTable {
         }
         let protocol =
             (version == 0 || self.snapshot.protocol != head.protocol).then(|| (*self.snapshot.protocol).clone());
-        let txn = summary.get(IDEMPOTENCY_KEY).map(|key| Txn {
-            app_id: application_id(key),
-            version,
-            last_updated: Some(now),
+        // A key goes with the rows that its write stored.
+        let mut keys = match edit.purpose {
+            Purpose::Restore(then) => self.rewound_keys(head.version, Some(then)).await?,
+            _ if version > 0 && self.staged.as_ref().is_some_and(|staged| staged.replaces) => {
+                self.rewound_keys(head.version, None).await?
+            }
+            _ => Vec::new(),
+        };
+        if let Some(app_id) = summary.get(IDEMPOTENCY_KEY).map(|key| application_id(key)) {
+            keys.retain(|other| other.app_id != app_id);
+            keys.push(Txn { app_id, version, last_updated: Some(now) });
+        }
+        let clustering = self.snapshot.clustering.clone().filter(|own| Some(own) != head.clustering.as_ref());
+        let clustering = clustering.map(|configuration| Domain {
+            domain: CLUSTERING_DOMAIN.to_owned(),
+            configuration,
+            removed: false,
         });
         let none = Action::default;
-        let others = [
+        let definition = [
+            Some(Action { commit_info: Some(info), ..none() }),
             protocol.map(|protocol| Action { protocol: Some(protocol), ..none() }),
             metadata.map(|metadata| Action { meta_data: Some(metadata), ..none() }),
-            txn.map(|txn| Action { txn: Some(txn), ..none() }),
+            clustering.map(|domain| Action { domain_metadata: Some(domain), ..none() }),
         ];
-        Ok([Action { commit_info: Some(info), ..none() }].into_iter().chain(others.into_iter().flatten()).collect())
+        let keys = keys.into_iter().map(|txn| Action { txn: Some(txn), ..none() });
+        Ok(definition.into_iter().flatten().chain(keys).collect())
     }
 
     /// Commits what `build` makes of the newest version, unless a commit since this one conflicts with it.
@@ -250,7 +286,7 @@ impl DeltaTable {
                 conflicts::check(self, base, &head, &edit).await?;
             }
             let has_key = self.context.summary.contains_key(IDEMPOTENCY_KEY);
-            if edit.adds.is_empty() && edit.removes.is_empty() && self.staged.is_none() && !has_key {
+            if edit.is_needless() && self.staged.is_none() && !has_key {
                 return Ok(Committed { replaced_rows: Some(0), ..Committed::default() });
             }
             let actions = [self.preamble(&head, &edit).await?, self.file_actions(&head, &edit)?].concat();
@@ -310,15 +346,5 @@ impl DeltaTable {
             tracing::warn!("the commit succeeded, but table {} has no checkpoint for it: {error}", self.name);
         }
         Ok(())
-    }
-
-    /// The version that has the statement's idempotency key, if any does.
-    pub async fn earlier_run(&self) -> Result<Option<i64>> {
-        let Some((key, version)) = self.context.summary.get(IDEMPOTENCY_KEY).zip(self.snapshot_id()) else {
-            return Ok(None);
-        };
-        let (id, actions) =
-            (application_id(key), kernel::unreconciled(self.storage(), self.root(), version, "txn").await?);
-        Ok(actions.into_iter().filter_map(|action| action.txn).find(|txn| txn.app_id == id).map(|txn| txn.version))
     }
 }

@@ -3,10 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use super::actions::{Action, location_of};
-use super::commit::{Edit, application_id};
+use super::commit::{Edit, Purpose};
+use super::keys::application_id;
 use super::snapshot::{Snapshot, redefines};
+use super::vacuum::announced_cutoff;
 use super::{DeltaTable, log};
 use crate::error::{Error, Result};
+use crate::storage::location::Spelling;
 use crate::table::{IDEMPOTENCY_KEY, Predicate, Table};
 
 pub(super) const ISOLATION_LEVEL: &str = "delta.isolationLevel";
@@ -14,8 +17,9 @@ pub(super) const ISOLATION_LEVEL: &str = "delta.isolationLevel";
 pub(super) const LEVELS: [(&str, bool); 3] =
     [("serializable", false), ("writeserializable", true), ("snapshotisolation", true)];
 
-struct Judge<'a> {
+struct ConflictChecker<'a> {
     table: &'a DeltaTable,
+    purpose: &'a Purpose,
     head: &'a Snapshot,
     /// `None` if no row that the statement read bears on what it writes.
     filter: Option<&'a Predicate>,
@@ -26,12 +30,28 @@ struct Judge<'a> {
     stale: HashSet<&'a str>,
 }
 
-impl Judge<'_> {
+impl ConflictChecker<'_> {
     /// What a commit did that conflicts, if anything.
-    async fn deed(&mut self, actions: &[Action]) -> Result<Option<String>> {
+    async fn check_commit(&mut self, actions: &[Action]) -> Result<Option<String>> {
         let (storage, root) = (self.table.storage(), self.table.root());
         if redefines(actions) {
             return Ok(Some("changed its definition".to_owned()));
+        }
+        match self.purpose {
+            Purpose::Restore(_) if announced_cutoff(actions).is_some() => {
+                return Ok(Some("began a VACUUM".to_owned()));
+            }
+            Purpose::Vacuum(doomed) => {
+                let mut spelling = Spelling::default();
+                for add in actions.iter().filter_map(|action| action.add.as_ref()) {
+                    for location in add.locations(root)? {
+                        if doomed.contains(&spelling.of(&location)?) {
+                            return Ok(Some(format!("added {location} again")));
+                        }
+                    }
+                }
+            }
+            _ => {}
         }
         let key = self.table.context.summary.get(IDEMPOTENCY_KEY).map(|key| application_id(key));
         if actions.iter().filter_map(|action| action.txn.as_ref()).any(|txn| Some(&txn.app_id) == key.as_ref()) {
@@ -75,8 +95,9 @@ pub(super) async fn check(table: &DeltaTable, base: &Snapshot, head: &Snapshot, 
         .map(|file| (&file.scan.path, &file.scan.deletes))
         .collect();
     let stale = edit.removes.iter().filter(|file| !live.contains(&(&file.scan.path, &file.scan.deletes)));
-    let mut judge = Judge {
+    let mut checker = ConflictChecker {
         table,
+        purpose: &edit.purpose,
         head,
         filter,
         skips_appends: base.properties().choice(ISOLATION_LEVEL, &LEVELS)?.unwrap_or(false) && table.staged.is_none(),
@@ -88,11 +109,11 @@ pub(super) async fn check(table: &DeltaTable, base: &Snapshot, head: &Snapshot, 
         versions.clone().zip(log::read_each(table.storage(), table.root(), versions.collect()).await?)
     {
         let Some(actions) = actions else { return conflict(format!("version {version} has already left its log")) };
-        if let Some(deed) = judge.deed(&actions).await? {
-            return conflict(format!("version {version} {deed}"));
+        if let Some(cause) = checker.check_commit(&actions).await? {
+            return conflict(format!("version {version} {cause}"));
         }
     }
-    match judge.stale.iter().next() {
+    match checker.stale.iter().next() {
         _ if head.version < base.version => conflict("its log was cut back".to_owned()),
         Some(path) => conflict(format!("{path} has changed")),
         None => Ok(()),

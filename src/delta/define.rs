@@ -9,16 +9,18 @@ use super::actions::Metadata;
 use super::columns::{Columns, FIRST_OWN_ID, ID, Mapping, PHYSICAL_NAME, TYPE_CHANGES, mapping_of};
 use super::commit::{CHECKPOINT_INTERVAL, Registrar, Staged, TIMESTAMPS_SINCE};
 use super::conflicts::{ISOLATION_LEVEL, LEVELS};
+use super::declared::DECLARED_TYPE;
 use super::protocol::{
     self, CONSTRAINT_PREFIX, DELETION_VECTORS, LINEAGE_COLUMNS, MAPPING_MODE, MAX_COLUMN_ID, Protocol,
 };
 use super::protocol::{CHANGE_DATA_FEED, ROW_TRACKING, SWITCHES, TYPE_WIDENING};
-use super::snapshot::Snapshot;
+use super::snapshot::{NOT_CLUSTERED, Snapshot};
+use super::stats_columns::{self, STATS_COLUMNS};
 use super::vacuum::{FILE_RETENTION, LOG_CLEANUP, LOG_RETENTION};
 use super::{DeltaTable, Json, Site, now_ms};
 use crate::error::{Context, Error, Result};
 use crate::table::schema::descendants;
-use crate::table::{Field, MIRROR_LOCATION, Primitive, Schema, Table, TableProperties, Type};
+use crate::table::{Field, MIRROR_LOCATION, Primitive, Schema, StoredNames, Table, TableProperties, Type};
 
 const COMMENT: &str = "comment";
 const CHECKPOINT_POLICY: &str = "delta.checkpointPolicy";
@@ -29,7 +31,7 @@ const TUNING: [&str; 11] = [
     "delta.checkpoint.writeStatsAsJson",
     "delta.checkpoint.writeStatsAsStruct",
     "delta.dataSkippingNumIndexedCols",
-    "delta.dataSkippingStatsColumns",
+    STATS_COLUMNS,
     "delta.randomizeFilePrefixes",
     "delta.randomPrefixLength",
     "delta.setTransactionRetentionDuration",
@@ -46,8 +48,8 @@ pub(crate) struct Definition {
     pub properties: BTreeMap<String, String>,
     /// Of columns that were widened before the table had them.
     pub earlier_types: BTreeMap<i32, Vec<Primitive>>,
-    /// The fields whose names mean another field in some of the files.
-    pub reused_names: HashSet<i32>,
+    /// For a mirror, how the files that exist name its fields.
+    pub stored_names: Arc<StoredNames>,
 }
 
 fn type_name(ty: &Primitive) -> Result<String> {
@@ -61,6 +63,11 @@ fn type_name(ty: &Primitive) -> Result<String> {
         Primitive::String | Primitive::Binary | Primitive::Variant => ty.to_string(),
         other => return Err(Error::unsupported(format!("a Delta table cannot hold the type {other}"))),
     })
+}
+
+/// Whether two types differ only in comments and NOT NULL.
+fn has_same_shape(a: &Type, b: &Type) -> bool {
+    a.to_arrow(crate::table::UTC) == b.to_arrow(crate::table::UTC)
 }
 
 struct Writer<'a> {
@@ -102,11 +109,17 @@ impl Writer<'_> {
             let physical = match before {
                 Some((_, was)) => was.name.clone(),
                 // Even where the mode is `id`, DuckDB reads by this name and Spark prunes row groups by it.
-                None if self.keeps_ids && !self.definition.reused_names.contains(&id) => field.name.clone(),
-                None if self.keeps_ids => format!("col-{id}"),
+                None if self.keeps_ids => self.definition.stored_names.of(field).to_owned(),
                 None => format!("col-{}", uuid::Uuid::new_v4()),
             };
             notes.extend([(ID.to_owned(), id.into()), (PHYSICAL_NAME.to_owned(), physical.into())]);
+        }
+        if field.required {
+            self.features.insert("invariants");
+        }
+        // Spark goes by that text, and would not see the change.
+        if notes.contains_key(DECLARED_TYPE) && before.is_some_and(|(_, was)| !has_same_shape(&was.ty, &field.ty)) {
+            return Err(Error::unsupported("changing a type that has CHAR or VARCHAR inside it is not supported"));
         }
         let mut changes = Vec::new();
         let ty = self.ty(field, "", &mut changes)?;
@@ -217,14 +230,11 @@ fn settle_properties(
     if properties.keys().any(|key| key.starts_with(CONSTRAINT_PREFIX)) {
         protocol.require("checkConstraints");
     }
-    if protocol.has("rowTracking") {
-        protocol.require("domainMetadata");
-    }
     values
         .size(CHECKPOINT_INTERVAL, 1)
         .and(values.choice(ISOLATION_LEVEL, &LEVELS))
         .and(values.flag(LOG_CLEANUP, true))?;
-    values.retry_policy().and(values.optimizes_itself())?;
+    values.retry_policy().and(values.optimizes_itself()).and(values.gc_enabled())?;
     [FILE_RETENTION, LOG_RETENTION].into_iter().try_for_each(|key| protocol::duration(values, key, 0).map(drop))
 }
 
@@ -311,6 +321,15 @@ pub(super) fn define(
     }
     let (mapping, old) = (mapping_of(TableProperties(&definition.properties))?, base.filter(|_| !is_fresh));
     old.map_or(Ok(()), |old| check_change(old, &definition, mapping))?;
+    if let Some(list) = definition.properties.get_mut(STATS_COLUMNS) {
+        match old.filter(|old| old.properties().get(STATS_COLUMNS) == Some(list)) {
+            Some(old) => *list = stats_columns::follow(list, &old.columns.schema, &definition.schema),
+            None => stats_columns::check(list, &definition.schema)?,
+        }
+    }
+    if protocol.has("clustering") && !definition.partition_ids.is_empty() {
+        return Err(Error::unsupported("a table with liquid clustering cannot be partitioned; DROP it first"));
+    }
     if let Some(field) = odd_name
         .filter(|field| mapping == Mapping::None && old.is_none_or(|old| old.columns.schema.field(field.id).is_none()))
     {
@@ -350,8 +369,12 @@ pub(super) fn define(
             metadata.configuration.entry(key.to_owned()).or_insert_with(|| format!("{start}-{}", uuid::Uuid::new_v4()));
         }
     }
-    let (version, high_water_mark) = base.map_or((-1, -1), |base| (base.version, base.high_water_mark));
-    Ok(Snapshot { version, high_water_mark, ..Snapshot::empty(protocol, metadata)? })
+    let Some(base) = base else { return Snapshot::empty(protocol, metadata) };
+    let mut snapshot = base.redefined(protocol, metadata)?;
+    if is_fresh && snapshot.clustering.is_some() {
+        snapshot.clustering = Some(NOT_CLUSTERED.to_owned());
+    }
+    Ok(snapshot)
 }
 
 impl DeltaTable {
@@ -368,7 +391,7 @@ impl DeltaTable {
                 partition_ids,
                 properties,
                 earlier_types: BTreeMap::new(),
-                reused_names: HashSet::new(),
+                stored_names: Arc::default(),
             },
             last_id,
         )

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::actions::{self, Action};
-use crate::error::{Context, Result, unless_missing};
+use crate::error::{Context, Error, Result, unless_missing};
 use crate::storage::location::{below, join};
 use crate::storage::{FileEntry, Links, MAX_CONCURRENT_REQUESTS, Storage};
 
@@ -48,7 +48,19 @@ pub(super) async fn list(storage: &Storage, root: &str) -> Result<Vec<LogFile>> 
 pub(super) async fn read(storage: &Storage, root: &str, version: i64) -> Result<Option<Vec<Action>>> {
     let location = commit_location(root, version);
     let content = unless_missing(storage.read(&location).await)?;
-    content.map(|content| actions::decode(&content).context(|| format!("cannot read {location}"))).transpose()
+    let decode = |content: bytes::Bytes| {
+        check_is_whole(&location, &content)?;
+        actions::decode(&content).context(|| format!("cannot read {location}"))
+    };
+    content.map(decode).transpose()
+}
+
+/// No writer commits nothing, so an empty commit file is one whose content was lost.
+pub(super) fn check_is_whole(location: &str, commit: &[u8]) -> Result<()> {
+    match commit.trim_ascii().is_empty() {
+        true => Err(Error::invalid(format!("the log is damaged: its commit {location} is empty"))),
+        false => Ok(()),
+    }
 }
 
 pub(super) async fn read_each(storage: &Storage, root: &str, versions: Vec<i64>) -> Result<Vec<Option<Vec<Action>>>> {

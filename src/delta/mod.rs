@@ -5,6 +5,7 @@ mod actions;
 mod columns;
 mod commit;
 mod conflicts;
+mod declared;
 mod define;
 mod history;
 #[cfg(feature = "delta")]
@@ -12,6 +13,7 @@ mod kernel;
 #[cfg(not(feature = "delta"))]
 #[path = "no_kernel.rs"]
 mod kernel;
+mod keys;
 mod log;
 mod mirror;
 mod partition;
@@ -19,6 +21,7 @@ mod protocol;
 mod restore;
 mod snapshot;
 mod stats;
+mod stats_columns;
 mod table;
 mod transaction;
 mod vacuum;
@@ -31,6 +34,7 @@ pub(crate) use self::mirror::reflect;
 pub(crate) use self::protocol::CONSTRAINT_PREFIX;
 pub(crate) use self::table::{DeltaTable, Site};
 pub(crate) use self::transaction::Transaction;
+pub(crate) use self::vacuum::Vacuum;
 #[cfg(feature = "distributed")]
 pub(crate) use self::vectors::load as deleted_positions;
 

@@ -64,6 +64,15 @@ const FOR_WRITERS: [&str; 8] = [
     "rowTracking",
 ];
 
+/// Each feature with one that Spark demands beside it.
+const DEPENDENCIES: [(&str, &str); 5] = [
+    ("clustering", "domainMetadata"),
+    ("icebergCompatV1", "columnMapping"),
+    ("icebergCompatV2", "columnMapping"),
+    ("rowTracking", "domainMetadata"),
+    ("variantShredding", "variantType"),
+];
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Protocol {
@@ -96,15 +105,19 @@ impl Protocol {
         implied.map(|(name, _)| *name).chain(listed.map(String::as_str)).collect()
     }
 
+    /// A feature's preview counts as the feature.
     pub fn has(&self, feature: &str) -> bool {
-        self.features().contains(feature)
+        self.features().iter().any(|own| *own == feature || own.strip_suffix("-preview") == Some(feature))
     }
 
-    /// The lowest protocol that has this one's features and `feature`.
+    /// The lowest protocol that has this one's features, `feature`, and those that it depends on.
     pub fn require(&mut self, feature: &str) {
+        for (_, needed) in DEPENDENCIES.iter().filter(|(own, _)| *own == feature.trim_end_matches("-preview")) {
+            self.require(needed);
+        }
         if self.has(feature) {
             // Writer versions 5 and 6 imply column mapping for writers alone.
-            if FOR_READERS.contains(&feature) {
+            if feature == "columnMapping" {
                 self.min_reader_version = self.min_reader_version.max(2);
                 self.reader_features.iter_mut().for_each(|features| features.extend([feature.to_owned()]));
             }

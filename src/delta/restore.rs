@@ -1,17 +1,21 @@
 //! Commits that add files which exist already: RESTORE, and the ids that row tracking needs.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::json;
 
 use super::actions::FileAction;
-use super::commit::{Edit, Staged, TIMESTAMPS_SINCE};
+use super::columns::PHYSICAL_NAME;
+use super::commit::{Edit, Purpose, Staged, TIMESTAMPS_SINCE};
 use super::protocol::{IN_COMMIT_TIMESTAMPS, LINEAGE_COLUMNS, MAX_COLUMN_ID, ROW_TRACKING};
-use super::snapshot::Snapshot;
+use super::snapshot::{NOT_CLUSTERED, Snapshot};
 use super::transaction::only_in;
-use super::{DeltaTable, stats};
+use super::vacuum::announced_cutoff;
+use super::{DeltaTable, Json, log, stats};
 use crate::error::{Error, Result};
-use crate::table::{MIRROR_LOCATION, Predicate, Table};
+use crate::storage::location::below;
+use crate::table::{GC_ENABLED, MIRROR_LOCATION, Predicate, Table};
 
 impl DeltaTable {
     /// Commits a definition that [`DeltaTable::stage_alter`] staged. Turning row tracking on gives every file its ids.
@@ -39,22 +43,14 @@ impl DeltaTable {
         let (now, old) = (&self.snapshot, &then.snapshot);
         let mut edit = Edit::new("RESTORE", Predicate::True);
         edit.parameters = json!({"version": old.version.to_string()});
+        edit.purpose = Purpose::Restore(old.version);
         edit.removes = only_in(now, old).into_iter().cloned().collect();
-        for file in only_in(old, now) {
-            let vector =
-                file.add.deletion_vector.as_ref().map(|vector| vector.location(self.root())).transpose()?.flatten();
-            for path in vector.iter().map(String::as_str).chain([&*file.scan.path]) {
-                if self.storage().io().version(path).await?.is_none() {
-                    return Err(Error::not_found(format!(
-                        "version {} of table {} needs {path}, which has been vacuumed",
-                        old.version, self.name
-                    )));
-                }
-            }
-            edit.adds.push(FileAction::clone(&file.add));
-        }
+        let adds = only_in(old, now).into_iter().map(|file| stats::counted(&file.add, file.scan.record_count));
+        edit.adds = adds.collect::<Result<_>>()?;
+        self.check_not_vacuumed(&edit.adds, old.version).await?;
         let mut metadata = (*old.metadata).clone();
-        let lasting = [MAX_COLUMN_ID, IN_COMMIT_TIMESTAMPS, MIRROR_LOCATION]
+        metadata.schema_string = with_identity_marks(&metadata.schema_string, &now.metadata.schema_string)?;
+        let lasting = [MAX_COLUMN_ID, IN_COMMIT_TIMESTAMPS, MIRROR_LOCATION, GC_ENABLED]
             .into_iter()
             .chain(TIMESTAMPS_SINCE)
             .chain(LINEAGE_COLUMNS);
@@ -68,13 +64,19 @@ impl DeltaTable {
                 "table {name} cannot go back across a change of its column mapping or of {ROW_TRACKING}"
             )));
         }
+        // The old definition may use a feature that has been dropped since.
+        let mut protocol = (*now.protocol).clone();
+        for feature in old.protocol.features().into_iter().filter(|feature| !now.protocol.has(feature)) {
+            protocol.require(feature);
+        }
+        if protocol.has("clustering") && !metadata.partition_columns.is_empty() {
+            let name = &self.name;
+            return Err(Error::unsupported(format!("table {name} has liquid clustering, and was partitioned then")));
+        }
+        let clustering = old.clustering.clone().or(now.clustering.as_ref().map(|_| NOT_CLUSTERED.to_owned()));
         let mut table = self.clone();
-        if metadata != *now.metadata {
-            let snapshot = Snapshot {
-                version: now.version,
-                high_water_mark: now.high_water_mark,
-                ..Snapshot::empty((*now.protocol).clone(), metadata)?
-            };
+        if (&metadata, &protocol, &clustering) != (&*now.metadata, &*now.protocol, &now.clustering) {
+            let snapshot = Snapshot { clustering, ..now.redefined(protocol, metadata)? };
             let staged = Staged { base: Some(Arc::clone(now)), operation: "", replaces: false, registrar: None };
             if !edit.removes.is_empty() {
                 self.check_may_remove_rows()?;
@@ -83,4 +85,62 @@ impl DeltaTable {
         }
         Ok(table.commit_edit(|_| Ok(edit.clone())).await?.snapshot_id)
     }
+
+    /// Fails if a file that `version` had is gone, or if a VACUUM that may still be running has said that it will go.
+    async fn check_not_vacuumed(&self, files: &[FileAction], version: i64) -> Result<()> {
+        let (storage, root) = (self.storage(), self.root());
+        let vacuumed = |path: &str| {
+            Error::not_found(format!("version {version} of table {} needs {path}, which has been vacuumed", self.name))
+        };
+        let mut needed = HashSet::new();
+        for file in files {
+            needed.extend(file.locations(root)?);
+        }
+        // When each of those stopped being used.
+        let mut unused_since = HashMap::new();
+        let later = log::read_each(storage, root, (version + 1..=self.snapshot.version).collect()).await?;
+        for actions in later.into_iter().flatten() {
+            for remove in actions.iter().flat_map(|action| &action.remove) {
+                let paths = remove.locations(root)?.into_iter();
+                let paths = paths.filter(|path| needed.contains(path) && below(root, path).is_some());
+                unused_since.extend(paths.map(|path| (path, remove.deletion_timestamp.unwrap_or(0))));
+            }
+            for add in actions.iter().flat_map(|action| &action.add) {
+                for path in add.locations(root)? {
+                    unused_since.remove(&path);
+                }
+            }
+            if let Some(cutoff) = announced_cutoff(&actions)
+                && let Some((path, _)) = unused_since.iter().find(|(_, time)| **time <= cutoff)
+            {
+                return Err(vacuumed(path));
+            }
+        }
+        for path in &needed {
+            storage.io().version(path).await?.ok_or_else(|| vacuumed(path))?;
+        }
+        Ok(())
+    }
+}
+
+/// The schema `then`, with the high-water marks of identity columns as they are `now`. Lower ones would hand out
+/// values a second time.
+fn with_identity_marks(then: &str, now: &str) -> Result<String> {
+    const MARK: &str = "delta.identity.highWaterMark";
+    if !now.contains(MARK) {
+        return Ok(then.to_owned());
+    }
+    let parse = |text| serde_json::from_str::<Json>(text).map_err(Error::invalid);
+    let stored_name = |field: &Json| field["metadata"].get(PHYSICAL_NAME).unwrap_or(&field["name"]).clone();
+    let (mut then, now) = (parse(then)?, parse(now)?);
+    for field in then["fields"].as_array_mut().into_iter().flatten() {
+        let current =
+            now["fields"].as_array().into_iter().flatten().find(|other| stored_name(other) == stored_name(field));
+        let step = field["metadata"]["delta.identity.step"].as_i64();
+        if let Some((mark, step)) = current.and_then(|current| current["metadata"][MARK].as_i64()).zip(step) {
+            let old = field["metadata"][MARK].as_i64().unwrap_or(mark);
+            field["metadata"][MARK] = if step < 0 { mark.min(old) } else { mark.max(old) }.into();
+        }
+    }
+    Ok(then.to_string())
 }

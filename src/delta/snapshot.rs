@@ -14,9 +14,12 @@ use super::{Json, kernel, log, partition};
 use crate::error::{Context, Error, Result};
 use crate::scan::row_count;
 use crate::storage::{MAX_CONCURRENT_REQUESTS, Storage};
-use crate::table::{ScanFile, TableProperties};
+use crate::table::{PartitionField, Primitive, ScanFile, TableProperties, UTC};
 
 pub(super) const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
+pub(super) const CLUSTERING_DOMAIN: &str = "delta.clustering";
+/// What that domain holds after `CLUSTER BY NONE`.
+pub(super) const NOT_CLUSTERED: &str = r#"{"clusteringColumns":[],"domainName":"delta.clustering"}"#;
 /// Further behind, a checkpoint is the shorter way.
 const MAX_COMMITS_TO_CATCH_UP: usize = 20;
 
@@ -36,6 +39,10 @@ pub(super) struct Snapshot {
     pub files: Vec<LiveFile>,
     /// The highest row id that has been given.
     pub high_water_mark: i64,
+    /// The configuration of the clustering domain, which names columns.
+    pub clustering: Option<String>,
+    /// The zone of partition values that are timestamps without an offset.
+    pub zone: Arc<str>,
 }
 
 /// The newest snapshot that a session has seen, and the mark of its commit file, which changes if
@@ -53,7 +60,35 @@ impl Snapshot {
             columns,
             files: Vec::new(),
             high_water_mark: -1,
+            clustering: None,
+            zone: UTC.into(),
         })
+    }
+
+    /// This version under another definition, with no files.
+    pub fn redefined(&self, protocol: Protocol, metadata: Metadata) -> Result<Self> {
+        Ok(Self {
+            version: self.version,
+            high_water_mark: self.high_water_mark,
+            clustering: self.clustering.clone(),
+            zone: Arc::clone(&self.zone),
+            ..Self::empty(protocol, metadata)?
+        })
+    }
+
+    /// As a session in `zone` reads it. Spark writes a timestamp partition as a clock time, and reads it in the
+    /// session's zone.
+    pub fn in_zone(self: Arc<Self>, zone: &Arc<str>) -> Result<Arc<Self>> {
+        let is_instant = |field: &PartitionField| matches!(field.source_type, Primitive::Timestamp { zoned: true, .. });
+        if self.zone == *zone || !self.columns.spec().fields.iter().any(is_instant) {
+            return Ok(self);
+        }
+        let mut snapshot = Self { zone: Arc::clone(zone), ..Arc::unwrap_or_clone(self) };
+        for file in &mut snapshot.files {
+            let partition = partition::decode(file.add.partition_values.as_ref(), &snapshot.columns, zone)?;
+            Arc::make_mut(&mut file.scan).partition = partition;
+        }
+        Ok(Arc::new(snapshot))
     }
 
     pub fn properties(&self) -> TableProperties<'_> {
@@ -137,14 +172,13 @@ impl Snapshot {
         let binds: Vec<_> = adds().map(|add| self.bind(add, storage, root)).collect();
         let added: Vec<_> = stream::iter(binds).buffered(MAX_CONCURRENT_REQUESTS).try_collect().await?;
         self.files.extend(added);
-        let marks = actions
-            .iter()
-            .filter_map(|action| action.domain_metadata.as_ref())
-            .filter(|one| one.domain == ROW_TRACKING_DOMAIN);
-        for mark in marks {
-            let mark =
-                serde_json::from_str::<Json>(&mark.configuration).unwrap_or_default()["rowIdHighWaterMark"].as_i64();
-            self.high_water_mark = mark.unwrap_or(self.high_water_mark);
+        for domain in actions.iter().filter_map(|action| action.domain_metadata.as_ref()) {
+            if domain.domain == ROW_TRACKING_DOMAIN {
+                let configuration = serde_json::from_str::<Json>(&domain.configuration).unwrap_or_default();
+                self.high_water_mark = configuration["rowIdHighWaterMark"].as_i64().unwrap_or(self.high_water_mark);
+            } else if domain.domain == CLUSTERING_DOMAIN {
+                self.clustering = (!domain.removed).then(|| domain.configuration.clone());
+            }
         }
         Ok(self)
     }
@@ -160,7 +194,7 @@ impl Snapshot {
             size,
             record_count,
             spec: Arc::clone(columns.spec()),
-            partition: partition::decode(add.partition_values.as_ref(), &columns).context(about)?,
+            partition: partition::decode(add.partition_values.as_ref(), &columns, &self.zone).context(about)?,
             data_sequence_number: add.default_row_commit_version.unwrap_or(0),
             first_row_id: add.base_row_id.filter(|_| self.tracks_rows()),
             deletes: add
@@ -177,5 +211,6 @@ impl Snapshot {
 }
 
 pub(super) fn redefines(actions: &[Action]) -> bool {
-    actions.iter().any(|action| action.protocol.is_some() || action.meta_data.is_some())
+    let clusters = |action: &Action| action.domain_metadata.as_ref().is_some_and(|one| one.domain == CLUSTERING_DOMAIN);
+    actions.iter().any(|action| action.protocol.is_some() || action.meta_data.is_some() || clusters(action))
 }

@@ -141,6 +141,12 @@ pub(super) fn encode(file: &NewFile, columns: &Columns) -> Result<String> {
     serde_json::to_string(&parts).map_err(Error::invalid)
 }
 
+/// For a file that is added again. One with a vector or with row ids must state its row count.
+pub(super) fn counted(file: &FileAction, rows: u64) -> Result<FileAction> {
+    let stats = if record_count(file).is_some() { file.stats.clone() } else { Some(loosened(file, rows)?) };
+    Ok(FileAction { stats, ..file.clone() })
+}
+
 /// For a file that gets a vector: its count stays that of all its rows, and its bounds may no longer be reached.
 pub(super) fn loosened(file: &FileAction, record_count: u64) -> Result<String> {
     let mut all: Object = file.stats.as_ref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::columns::Mapping;
-use super::commit::{CommitContext, Staged};
+use super::commit::{CommitContext, Registrar, Staged};
 use super::protocol::{APPEND_ONLY, CHANGE_DATA_FEED, DELETION_VECTORS};
 use super::snapshot::Snapshot;
 use super::{kernel, log, vectors};
@@ -18,7 +18,7 @@ use crate::table::{
 use crate::table::{
     MetricsMode, NewDeletes, PartitionSpec, Positions, Predicate, RowCommand, ScanFile, ScanPlan, Schema,
 };
-use crate::table::{Table, TableProperties, WriteMode, WriteSettings};
+use crate::table::{Table, TableProperties, UTC, WriteMode, WriteSettings};
 
 /// Where a catalog says that a table lies.
 #[derive(Debug, Clone)]
@@ -40,6 +40,10 @@ pub(crate) struct DeltaTable {
     pub(super) is_pinned: bool,
     pub(super) context: CommitContext,
     pub(super) checks: Vec<Check>,
+    /// Its name in a catalog. Dropping that leaves the folder, which would go on taking commits that nobody sees.
+    pub(super) entry: Option<Arc<dyn Registrar>>,
+    /// The session's.
+    pub(super) zone: Arc<str>,
 }
 
 impl DeltaTable {
@@ -58,7 +62,19 @@ impl DeltaTable {
             is_pinned: false,
             context: CommitContext::default(),
             checks: Vec::new(),
+            entry: None,
+            zone: UTC.into(),
         }
+    }
+
+    pub fn named_by(self, entry: Arc<dyn Registrar>) -> Self {
+        Self { entry: Some(entry), ..self }
+    }
+
+    /// As a session in this time zone reads it.
+    pub fn in_zone(self, zone: &str) -> Result<Self> {
+        let zone = zone.into();
+        Ok(Self { snapshot: self.snapshot.in_zone(&zone)?, zone, ..self })
     }
 
     pub(super) fn with_snapshot(&self, snapshot: Arc<Snapshot>) -> Self {
@@ -92,9 +108,15 @@ impl DeltaTable {
 
     /// The newest version of this same table.
     pub async fn reload(&self) -> Result<Self> {
+        let dropped = || Error::not_found(format!("table {} has been dropped or renamed", self.name));
+        if let Some(entry) = &self.entry
+            && entry.root().await?.as_deref() != Some(self.root())
+        {
+            return Err(dropped());
+        }
         match newest(&self.site).await.context(|| format!("table {}", self.name))? {
-            now if now.metadata.id == self.snapshot.metadata.id => Ok(self.with_snapshot(now)),
-            _ => Err(Error::not_found(format!("table {} has been dropped", self.name))),
+            now if now.metadata.id == self.snapshot.metadata.id => Ok(self.with_snapshot(now.in_zone(&self.zone)?)),
+            _ => Err(dropped()),
         }
     }
 
@@ -108,7 +130,7 @@ impl DeltaTable {
                 Err(_) if log::read(self.storage(), self.root(), 0).await?.is_none() => {
                     return Err(missing("its log no longer goes back that far".to_owned()));
                 }
-                loaded => Arc::new(loaded.context(|| format!("table {}", self.name))?),
+                loaded => Arc::new(loaded.context(|| format!("table {}", self.name))?).in_zone(&self.zone)?,
             },
         };
         Ok(Self { is_pinned: true, ..self.with_snapshot(snapshot) })
@@ -143,10 +165,8 @@ impl DeltaTable {
                 .parse("delta.targetFileSize", "a size", parse_size)?
                 .unwrap_or(usual.target_file_bytes),
             default_metrics: MetricsMode::Truncate(32),
-            // Spark's reader has known it since 3.3, before any of the features that need reader version 3.
-            allows_delta_encoding: self.snapshot.protocol.min_reader_version >= 3,
             stored_names: Arc::clone(&columns.stored),
-            empty_partition_is_null: true,
+            refuses_empty_partition_values: true,
             checks: self.checks.clone(),
             ..usual
         })
@@ -217,7 +237,7 @@ impl Table for DeltaTable {
             features: protocol.features().into_iter().map(str::to_owned).collect(),
             spec: Arc::clone(self.snapshot.columns.spec()),
             earlier_types: self.snapshot.columns.widenings(),
-            reused_names: Default::default(),
+            has_changed_names: false,
             stored_names: Arc::clone(&self.snapshot.columns.stored),
         }
     }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::actions::FileAction;
 use super::commit::Edit;
 use super::snapshot::{LiveFile, Snapshot};
-use super::{CommitContext, DeltaTable};
+use super::{CommitContext, DeltaTable, conflicts};
 use crate::error::{Error, Result};
 use crate::storage::Written;
 use crate::table::{Change, Committed, IDEMPOTENCY_KEY, Operation, Predicate, Table};
@@ -115,11 +115,35 @@ impl Transaction {
         self.0.lock().take();
     }
 
-    /// Gives the table that it changed.
+    /// Every table that it has used, as it first saw it.
+    pub fn tables(&self) -> Vec<DeltaTable> {
+        self.0.lock().iter().flatten().map(|(_, joined)| joined.base.clone()).collect()
+    }
+
+    /// Fails if another commit has changed rows that it read, in a table that it has not changed itself.
+    pub async fn check_reads(&self) -> Result<()> {
+        let read = |joined: &Joined| (joined.base.clone(), Predicate::any(joined.reads.iter().map(|log| log.filter())));
+        let tables: Vec<_> = self
+            .0
+            .lock()
+            .iter()
+            .flatten()
+            .filter(|(_, joined)| joined.steps.is_empty())
+            .map(|(_, joined)| read(joined))
+            .collect();
+        for (base, filter) in tables.into_iter().filter(|(_, filter)| *filter != Predicate::False) {
+            let head = base.reload().await.map_err(Error::into_lost_race)?;
+            conflicts::check(&base, &base.snapshot, &head.snapshot, &Edit::new("", filter)).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the table that it changed. The caller holds that table's turn.
     pub async fn commit(&self) -> Result<Option<DeltaTable>> {
         let tables = self.0.lock().take().ok_or_else(ended)?;
         let Some(joined) = tables.into_values().find(|joined| !joined.steps.is_empty()) else { return Ok(None) };
-        let context = CommitContext { summary: joined.summary.clone(), ..CommitContext::default() };
+        let context =
+            CommitContext { summary: joined.summary.clone(), turn: Some(Arc::default()), ..CommitContext::default() };
         let (table, sent) = (joined.base.clone().with_context(context), joined.data.hand_over());
         let outcome = async {
             joined.check_files_exist().await?;

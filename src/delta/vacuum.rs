@@ -1,20 +1,79 @@
 //! Deletes the files that no recent version needs, and the log before a checkpoint. On any doubt it fails.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
+use serde_json::json;
 
-use super::actions::{Action, FileAction, location_of};
+use super::actions::{Action, FileAction};
+use super::commit::{Edit, Purpose};
 use super::protocol::duration;
 use super::{DeltaTable, kernel, log, now_ms};
 use crate::error::{Error, Result};
 use crate::storage::location::{Spelling, below, canonical, join, split};
 use crate::storage::{FileEntry, Links};
-use crate::table::{MIN_ORPHAN_AGE_MS, MIRROR_LOCATION, Table};
+use crate::table::folder::{is_hidden, is_metadata_file};
+use crate::table::{MIN_ORPHAN_AGE_MS, MIRROR_LOCATION, Predicate, Table};
 
 pub(super) const FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
 pub(super) const LOG_RETENTION: &str = "delta.logRetentionDuration";
 pub(super) const LOG_CLEANUP: &str = "delta.enableExpiredLogCleanup";
+
+const OPERATION: &str = "VACUUM START";
+const CUTOFF: &str = "removedUntil";
+
+/// If a commit announces a VACUUM, the time up to which the files that were removed from the table are deleted.
+pub(super) fn announced_cutoff(actions: &[Action]) -> Option<i64> {
+    let info = actions.iter().flat_map(|action| &action.commit_info).find(|info| info["operation"] == OPERATION)?;
+    info["operationParameters"][CUTOFF].as_str()?.parse().ok()
+}
+
+/// What a VACUUM would delete.
+pub(crate) struct Vacuum {
+    /// The version that the files were held against.
+    table: DeltaTable,
+    cutoff: i64,
+    /// Those that the log names, and no version since the cutoff needs.
+    removed: Vec<String>,
+    pub orphans: Vec<FileEntry>,
+    logs: Vec<String>,
+}
+
+impl Vacuum {
+    /// The kind and the location of each file.
+    pub fn listing(&self) -> Vec<(&'static str, String)> {
+        let kind = |file: &str| if file.ends_with(".bin") { "deletion vector" } else { "data file" };
+        let removed = self.removed.iter().map(|file| (kind(file), file.clone()));
+        let mut files: Vec<_> =
+            removed.chain(self.orphans.iter().map(|file| ("orphan", file.location.clone()))).collect();
+        files.sort();
+        files.extend(self.logs.iter().map(|file| ("log file", file.clone())));
+        files
+    }
+
+    /// Fails with a conflict, before it deletes anything, if a RESTORE has brought one of the files back.
+    pub async fn run(&self) -> Result<()> {
+        let storage = self.table.storage();
+        if !self.removed.is_empty() {
+            // Once this is in the log, no RESTORE takes these files.
+            let announcement = Edit {
+                parameters: json!({CUTOFF: self.cutoff.to_string()}),
+                changes_data: false,
+                purpose: Purpose::Vacuum(Arc::new(self.removed.iter().cloned().collect())),
+                ..Edit::new(OPERATION, Predicate::False)
+            };
+            self.table.commit_edit(|_| Ok(announcement.clone())).await?;
+        }
+        let files = self.removed.iter().chain(self.orphans.iter().map(|file| &file.location));
+        storage.delete_each(files.collect::<Vec<_>>()).try_collect::<()>().await?;
+        // One by one and oldest first, so that what is left has no gap.
+        for file in &self.logs {
+            storage.io().delete(file).await?;
+        }
+        Ok(())
+    }
+}
 
 /// For each file that the log names, the time until which a version needed it.
 #[derive(Default)]
@@ -25,8 +84,7 @@ struct Needs {
 
 impl Needs {
     fn note(&mut self, file: &FileAction, root: &str, time: i64) -> Result<()> {
-        let vector = file.deletion_vector.as_ref().map(|vector| vector.location(root)).transpose()?.flatten();
-        for location in vector.into_iter().chain([location_of(&file.path, root)?]) {
+        for location in file.locations(root)? {
             let until = self.until.entry(self.spelling.of(&location)?).or_insert(time);
             *until = time.max(*until);
         }
@@ -38,6 +96,7 @@ impl DeltaTable {
     /// The files in the table's folder, and then what the log needs, so that whatever was committed meanwhile is known.
     async fn survey(&self) -> Result<(Vec<FileEntry>, Needs, Self)> {
         self.check_writable()?;
+        self.properties().check_owns_files(&self.name)?;
         let (storage, root) = (self.storage(), self.root());
         let listed = storage.io().walk(&canonical(root)?, Links::Skip).await?;
         let (table, mut needs) = (self.reload().await?, Needs::default());
@@ -56,48 +115,39 @@ impl DeltaTable {
         Ok((listed, needs, table))
     }
 
-    /// Gives the kind and the location of each file that goes. `retain_ms` does not shorten the wait
-    /// for a file that the log doesn't name, which may be a running writer's.
-    pub async fn vacuum(&self, retain_ms: Option<i64>, is_dry_run: bool) -> Result<Vec<(&'static str, String)>> {
+    /// `retain_ms` does not shorten the wait for a file that the log doesn't name, which may be a running writer's.
+    pub async fn plan_vacuum(&self, retain_ms: Option<i64>) -> Result<Vacuum> {
         let (listed, needs, table) = self.survey().await?;
         let retain_ms = retain_ms.map_or_else(|| duration(table.properties(), FILE_RETENTION, 7), Ok)?;
-        let (now, folder, mut doomed) = (now_ms(), canonical(self.root())?, Vec::new());
+        let (now, folder, columns) = (now_ms(), canonical(self.root())?, &table.snapshot.columns);
+        let cutoff = now.saturating_sub(retain_ms);
+        let partitions = columns.spec().fields.iter();
+        let partitions: Vec<_> = partitions
+            .flat_map(|field| [field.name.clone(), columns.physical_name(field.source_id).to_owned()])
+            .collect();
+        // UniForm keeps Iceberg's metadata of this same table in `metadata`.
+        let has_uniform = table.snapshot.protocol.features().iter().any(|feature| feature.starts_with("icebergCompat"));
+        let (mut removed, mut orphans) = (Vec::new(), Vec::new());
         for file in listed {
             let names: Vec<_> = below(&folder, &file.location).unwrap_or_default().split('/').collect();
             let name = names.last().copied().unwrap_or_default();
-            if names[1..].contains(&log::FOLDER)
-                || name.contains(".metadata.json") && names[0] != "metadata"
-                || name == "catalog.db"
-            {
+            let is_uniform = has_uniform && names[0] == "metadata";
+            if names[1..].contains(&log::FOLDER) || (is_metadata_file(name) && !is_uniform) || name == "catalog.db" {
                 let (table, file) = (&self.name, &file.location);
                 return Err(Error::invalid(format!(
                     "the folder of table {table} holds another table's or catalog's metadata, {file}; nothing was deleted"
                 )));
             }
-            // UniForm keeps Iceberg's metadata in `metadata`.
-            let is_hidden =
-                |name: &&str| name.starts_with(['.', '_']) && !name.contains('=') && *name != "_change_data";
-            let kind = match needs.until.get(&file.location) {
-                Some(until) if *until > now.saturating_sub(retain_ms) => continue,
-                Some(_) if name.ends_with(".bin") => "deletion vector",
-                Some(_) => "data file",
-                None if names.iter().any(is_hidden) || names[0] == "metadata" => continue,
-                None if file.modified_ms >= now.saturating_sub(retain_ms.max(MIN_ORPHAN_AGE_MS)) => continue,
-                None => "orphan",
-            };
-            doomed.push((kind, file.location));
-        }
-        doomed.sort();
-        let logs = table.expired_log().await?;
-        if !is_dry_run {
-            self.storage().delete_each(doomed.iter().map(|(_, file)| file)).try_collect::<()>().await?;
-            // One by one and oldest first, so that what is left has no gap.
-            for file in &logs {
-                self.storage().io().delete(file).await?;
+            match needs.until.get(&file.location) {
+                Some(until) if *until > cutoff => {}
+                Some(_) => removed.push(file.location),
+                None if is_uniform
+                    || names.iter().any(|name| is_hidden(name, &partitions) && *name != "_change_data") => {}
+                None if file.modified_ms >= now.saturating_sub(retain_ms.max(MIN_ORPHAN_AGE_MS)) => {}
+                None => orphans.push(file),
             }
         }
-        doomed.extend(logs.into_iter().map(|file| ("log file", file)));
-        Ok(doomed)
+        Ok(Vacuum { logs: table.expired_log().await?, table, cutoff, removed, orphans })
     }
 
     /// How many versions the log has, and how many of those VACUUM would take out of it.

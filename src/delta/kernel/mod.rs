@@ -8,6 +8,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::json::LineDelimitedWriter;
 use delta_kernel::engine::arrow_data::ArrowEngineData;
+use delta_kernel::scan::StatsOptions;
 use delta_kernel::table_configuration::TableConfiguration;
 use delta_kernel::{Engine, EngineData, KernelError, KernelResult, Snapshot, SnapshotRef};
 use delta_kernel_default_engine::DefaultEngineBuilder;
@@ -16,11 +17,13 @@ use serde::de::DeserializeOwned;
 
 use self::executor::Executor;
 use self::store::{ROOT, TableStore};
-use super::actions::{self, Action, Domain, FileAction};
-use super::protocol::Protocol;
-use super::snapshot::ROW_TRACKING_DOMAIN;
+use super::actions::{self, Action, Domain, FileAction, Metadata};
+use super::protocol::{Protocol, duration};
+use super::snapshot::{CLUSTERING_DOMAIN, ROW_TRACKING_DOMAIN};
+use super::vacuum::FILE_RETENTION;
 use crate::error::{Error, ErrorKind, Result, task_failed};
 use crate::storage::Storage;
+use crate::table::TableProperties;
 
 #[allow(clippy::unnecessary_wraps, reason = "it fails in a build without the kernel")]
 pub(super) fn check_built() -> Result<()> {
@@ -73,7 +76,10 @@ fn convert<T: DeserializeOwned>(from: &impl Serialize) -> KernelResult<T> {
 }
 
 fn json_lines(data: Box<dyn EngineData>) -> KernelResult<Vec<u8>> {
-    let batch: RecordBatch = ArrowEngineData::try_from_engine_data(data)?.into();
+    let mut batch: RecordBatch = ArrowEngineData::try_from_engine_data(data)?.into();
+    if let Ok(index) = batch.schema().index_of("stats_parsed") {
+        batch.remove_column(index);
+    }
     let mut writer = LineDelimitedWriter::new(Vec::new());
     writer.write(&batch)?;
     writer.finish()?;
@@ -102,22 +108,20 @@ pub(super) async fn state(storage: &Storage, root: &str, version: Option<i64>) -
         let (version, table) = (snapshot.version().cast_signed(), snapshot.table_configuration());
         let protocol: Protocol = convert(table.protocol())?;
         protocol.check_readable().map_err(ours)?;
-        let mark = if protocol.has("rowTracking") {
-            snapshot.get_domain_metadata_internal(ROW_TRACKING_DOMAIN, engine)?
-        } else {
-            None
-        };
-        let mut actions = vec![Action {
-            protocol: Some(protocol),
-            meta_data: Some(convert(table.metadata())?),
-            domain_metadata: mark.map(|configuration| Domain {
-                domain: ROW_TRACKING_DOMAIN.to_owned(),
-                configuration,
-                removed: false,
-            }),
-            ..Action::default()
-        }];
-        for files in snapshot.scan_builder().without_row_transforms().build()?.scan_metadata(engine)? {
+        let metadata: Metadata = convert(table.metadata())?;
+        // Such a table's checkpoints have statistics only as structs, which the kernel then turns into JSON.
+        let has_json = TableProperties(&metadata.configuration).flag("delta.checkpoint.writeStatsAsJson", true);
+        let stats = if has_json.unwrap_or(true) { StatsOptions::json_only() } else { StatsOptions::all() };
+        let domains = [("rowTracking", ROW_TRACKING_DOMAIN), ("clustering", CLUSTERING_DOMAIN)];
+        let domains: Vec<_> = domains.into_iter().filter(|(feature, _)| protocol.has(feature)).collect();
+        let mut actions = vec![Action { protocol: Some(protocol), meta_data: Some(metadata), ..Action::default() }];
+        for (_, name) in domains {
+            let domain = |configuration| Domain { domain: name.to_owned(), configuration, removed: false };
+            let domain_metadata = snapshot.get_domain_metadata_internal(name, engine)?.map(domain);
+            actions.push(Action { domain_metadata, ..Action::default() });
+        }
+        let scan = snapshot.scan_builder().with_stats(stats).without_row_transforms().build()?;
+        for files in scan.scan_metadata(engine)? {
             let lines = json_lines(files?.scan_files.apply_selection_vector()?)?;
             for row in serde_json::Deserializer::from_slice(&lines).into_iter() {
                 let Row { file, file_constant_values: constants } = row?;
@@ -175,8 +179,17 @@ pub(super) async fn checkpoint(storage: &Storage, root: &str, version: i64) -> R
         let mapping = (protocol.min_reader_version == 2).then(|| "columnMapping".to_owned());
         protocol.writer_features = Some(protocol.reader_features.iter().flatten().cloned().chain(mapping).collect());
         protocol.min_writer_version = 7;
+        // The kernel knows one spelling of a time. For any other it would drop removes after a week, and Spark's
+        // VACUUM would then take their files for orphans.
+        let mut metadata: Metadata = convert(table.metadata())?;
+        for key in [FILE_RETENTION, "delta.setTransactionRetentionDuration"] {
+            if metadata.configuration.contains_key(key) {
+                let millis = duration(TableProperties(&metadata.configuration), key, 0).map_err(ours)?;
+                metadata.configuration.insert(key.to_owned(), format!("interval {millis} milliseconds"));
+            }
+        }
         let table = TableConfiguration::try_new(
-            table.metadata().clone(),
+            convert(&metadata)?,
             convert(&protocol)?,
             table.table_root().clone(),
             table.version(),

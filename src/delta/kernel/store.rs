@@ -13,6 +13,7 @@ use object_store::{CopyOptions, GetOptions, GetResult, GetResultPayload, ListRes
 use object_store::{ObjectStore, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart};
 use parking_lot::Mutex;
 
+use crate::delta::log;
 use crate::error::{Error, ErrorKind};
 use crate::storage::Storage;
 use crate::storage::location::{below, join};
@@ -61,6 +62,9 @@ impl TableStore {
             return Ok(content.clone());
         }
         let content = self.storage.read(&self.location(key)).await.map_err(failed)?;
+        if key.extension() == Some("json") {
+            log::check_is_whole(&self.location(key), &content).map_err(failed)?;
+        }
         if key.extension() == Some("parquet") {
             *self.checkpoint.lock() = Some((key.clone(), content.clone()));
         }
@@ -116,7 +120,9 @@ impl ObjectStore for TableStore {
             let object = |file: &crate::storage::FileEntry| {
                 let location = Key::parse(below(&this.root, &file.location)?).ok().filter(|key| *key > offset)?;
                 let last_modified = chrono::DateTime::from_timestamp_millis(file.modified_ms).unwrap_or_default();
-                Some(ObjectMeta { location, last_modified, size: file.size, e_tag: None, version: None })
+                // The kernel would pass over an empty commit without reading it.
+                let size = if location.extension() == Some("json") { file.size.max(1) } else { file.size };
+                Some(ObjectMeta { location, last_modified, size, e_tag: None, version: None })
             };
             let mut objects: Vec<_> = files.iter().filter_map(object).collect();
             objects.sort_by(|a, b| a.location.cmp(&b.location));
