@@ -16,7 +16,7 @@ use async_trait::async_trait;
 pub(crate) use attach::Attached;
 pub use attach::CatalogOptions;
 pub(crate) use configuration::Configuration;
-pub(crate) use sql::SqlCatalog;
+pub(crate) use sql::{SqlCatalog, table_at};
 pub(crate) use table::{AnyTable, Entry};
 
 use crate::delta::{self, DeltaTable};
@@ -40,6 +40,20 @@ pub(crate) trait Catalog: TableOperations {
     /// The names of the namespaces directly inside `parent`, sorted. An empty `parent` is the root.
     async fn namespaces(&self, parent: &[String]) -> Result<Vec<String>>;
 
+    /// The names of one kind in a namespace that `written` could mean, and perhaps others. A catalog that will not list
+    /// them for this user gives the name itself, if it exists as it is written.
+    async fn candidates(&self, kind: Named, namespace: &[String], _written: &str) -> Result<Vec<String>> {
+        self.list(kind, namespace).await
+    }
+
+    async fn list(&self, kind: Named, namespace: &[String]) -> Result<Vec<String>> {
+        match kind {
+            Named::Namespace => self.namespaces(namespace).await,
+            Named::Table => self.tables(namespace).await,
+            Named::View => self.views(namespace).await,
+        }
+    }
+
     /// Returns false if it exists.
     async fn create_namespace(&self, namespace: &[String], properties: BTreeMap<String, String>) -> Result<bool>;
 
@@ -55,7 +69,7 @@ pub(crate) trait Catalog: TableOperations {
     /// Prepares for a table that its first commit will create.
     async fn stage_table(&self, id: &TableId, asked: Option<&str>, _draft: &Draft) -> Result<Site> {
         let location = self.new_table_location(id, asked).await?;
-        Ok(Site { location, uuid: None, properties: BTreeMap::new(), storage: self.storage().clone() })
+        Ok(Site::at(location, self.storage()))
     }
 
     /// Whether a table can appear together with its first rows.
@@ -80,11 +94,12 @@ pub(crate) trait Catalog: TableOperations {
         Err(self.cannot("hold a Delta table"))
     }
 
-    async fn register_delta(&self, _id: &TableId, _table: &DeltaTable) -> Result<()> {
+    async fn register_delta(&self, _id: &TableId, _table: &DeltaTable, _provenance: Provenance) -> Result<()> {
         Err(self.cannot("hold a Delta table"))
     }
 
-    /// Makes a name for a metadata file that exists.
+    /// Makes a name for a metadata file that exists. Its files stay another catalog's, so the table gets
+    /// `gc.enabled = false`.
     async fn register(&self, _id: &TableId, _table: &StoredTable) -> Result<()> {
         Err(self.cannot("register a table"))
     }
@@ -127,6 +142,22 @@ pub(crate) trait Catalog: TableOperations {
     fn cannot(&self, action: &str) -> Error {
         Error::unsupported(format!("a catalog of the type of {} cannot {action}", self.name()))
     }
+}
+
+/// What a name in a namespace can stand for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Named {
+    Namespace,
+    Table,
+    View,
+}
+
+/// How a table came into a catalog.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Provenance {
+    Created,
+    /// It existed, so others may know it too.
+    Registered,
 }
 
 #[derive(Debug, Clone)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::Catalog;
 use super::hadoop::HadoopCatalog;
+use super::{Catalog, Provenance};
 use crate::delta::{self, DeltaTable, Registrar};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::iceberg::{self, IcebergTable, TableId};
@@ -45,14 +45,18 @@ impl From<DeltaTable> for AnyTable {
     }
 }
 
-/// A new Delta table's place in a catalog.
+/// A Delta table's place in a catalog.
 #[derive(Debug)]
 pub(crate) struct Entry(pub Arc<dyn Catalog>, pub TableId);
 
 #[async_trait]
 impl Registrar for Entry {
     async fn register(&self, table: &DeltaTable) -> Result<()> {
-        self.0.register_delta(&self.1, table).await
+        self.0.register_delta(&self.1, table, Provenance::Created).await
+    }
+
+    async fn root(&self) -> Result<Option<String>> {
+        Ok(self.0.find_delta(&self.1).await?.map(|site| site.root))
     }
 }
 
@@ -63,7 +67,8 @@ impl AnyTable {
         }
         let name = format!("{}.{id}", catalog.name());
         let Some(site) = catalog.find_delta(id).await.context(|| format!("table {name}"))? else { return Ok(None) };
-        DeltaTable::open(name, site).await.map(|table| Some(table.into()))
+        let entry = Arc::new(Entry(Arc::clone(catalog), id.clone()));
+        Ok(Some(DeltaTable::open(name, site).await?.named_by(entry).into()))
     }
 
     pub fn shared(&self) -> Arc<dyn Table> {

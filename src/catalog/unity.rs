@@ -5,11 +5,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use percent_encoding::percent_decode_str;
 use reqwest::Method;
 use serde_json::{Value as Json, json};
 
 use super::rest::{Connection, Effect, escaped};
-use super::{Catalog, no_such_table};
+use super::{Catalog, Provenance, no_such_table};
 use crate::delta::{DeltaTable, Site};
 use crate::error::{Context, Error, ErrorKind, Result, unless_missing};
 use crate::iceberg::spec::metadata::TableMetadata;
@@ -138,12 +139,51 @@ impl UnityCatalog {
     }
 }
 
+/// A type of a Delta schema in Spark's SQL, which Spark's connector parses.
+fn type_text(ty: &Json) -> String {
+    let field = |field: &Json| {
+        let name = field["name"].as_str().unwrap_or_default();
+        let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+            && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
+        let name = if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) };
+        format!("{name}:{}", type_text(&field["type"]))
+    };
+    match ty.as_str().or(ty["type"].as_str()).unwrap_or_default() {
+        "array" => format!("array<{}>", type_text(&ty["elementType"])),
+        "map" => format!("map<{},{}>", type_text(&ty["keyType"]), type_text(&ty["valueType"])),
+        "struct" => format!(
+            "struct<{}>",
+            ty["fields"].as_array().into_iter().flatten().map(field).collect::<Vec<_>>().join(",")
+        ),
+        "byte" => "tinyint".to_owned(),
+        "short" => "smallint".to_owned(),
+        "integer" => "int".to_owned(),
+        "long" => "bigint".to_owned(),
+        other => other.to_owned(),
+    }
+}
+
+/// The server keeps a local folder as a URI.
+fn folder_of(storage_location: &str) -> Result<String> {
+    match storage_location.starts_with("file:") {
+        true => absolute(&percent_decode_str(storage_location).decode_utf8().map_err(Error::invalid)?),
+        false => absolute(storage_location),
+    }
+}
+
+fn storage_location(folder: &str) -> String {
+    // It knows neither of Hadoop's names for S3.
+    let in_bucket =
+        ["s3a://", "s3n://"].iter().find_map(|scheme| Some(format!("s3://{}", folder.strip_prefix(scheme)?)));
+    url::Url::from_file_path(folder).map(String::from).ok().or(in_bucket).unwrap_or_else(|| folder.to_owned())
+}
+
 /// A column as the server wants it, from a field of a Delta schema.
-fn column(position: usize, field: &Json, type_text: String, partitions: &[&str]) -> Json {
+fn column(position: usize, field: &Json, partitions: &[&str]) -> Json {
     let kind = field["type"].as_str().or(field["type"]["type"].as_str()).unwrap_or_default();
     json!({
         "name": field["name"],
-        "type_text": type_text,
+        "type_text": type_text(&field["type"]),
         "type_json": field.to_string(),
         "type_name": kind.split('(').next().unwrap_or_default().replace("integer", "int").to_uppercase(),
         "position": position,
@@ -187,12 +227,32 @@ impl Catalog for UnityCatalog {
     }
 
     async fn create_namespace(&self, namespace: &[String], mut properties: BTreeMap<String, String>) -> Result<bool> {
-        let (comment, root) = (properties.remove("comment"), properties.remove(super::LOCATION));
+        let root = properties.remove(super::LOCATION).map(|root| absolute(&root)).transpose()?;
+        let (comment, root) = (properties.remove("comment"), root.as_deref().map(storage_location));
         let body = json!({"name": self.schema(namespace)?, "catalog_name": self.catalog, "comment": comment, "storage_root": root, "properties": properties});
         match self.send(Method::POST, "schemas", Some(&body), Effect::Changes).await {
             Err(error) if error.kind() == ErrorKind::Conflict => Ok(false),
+            // The open-source server answers 400 for a name that is taken.
+            Err(error)
+                if error.kind() == ErrorKind::InvalidInput && self.namespace_properties(namespace).await.is_ok() =>
+            {
+                Ok(false)
+            }
             other => other.map(|_| true),
         }
+    }
+
+    async fn namespace_properties(&self, namespace: &[String]) -> Result<BTreeMap<String, String>> {
+        let path = format!("schemas/{}", self.full_name(&[self.schema(namespace)?])?);
+        let schema = self.send(Method::GET, &path, None, Effect::Reads).await?;
+        let own = schema["properties"].as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value));
+        let all = own.chain([("comment", &schema["comment"])]);
+        let mut found: BTreeMap<_, _> =
+            all.filter_map(|(key, value)| Some((key.to_owned(), value.as_str()?.to_owned()))).collect();
+        if let Some(root) = schema["storage_root"].as_str() {
+            found.insert(super::LOCATION.to_owned(), folder_of(root)?);
+        }
+        Ok(found)
     }
 
     async fn drop_namespace(&self, namespace: &[String]) -> Result<bool> {
@@ -252,7 +312,7 @@ impl Catalog for UnityCatalog {
         if !refusal.is_empty() {
             return Err(Error::unsupported(format!("it {refusal}, which is not supported")));
         }
-        let root = absolute(text("storage_location"))?;
+        let root = folder_of(text("storage_location"))?;
         let vend = |operation: &str| {
             self.storage_for(
                 &root,
@@ -279,21 +339,19 @@ impl Catalog for UnityCatalog {
         Ok(Site { root, storage, read_only: None })
     }
 
-    async fn register_delta(&self, id: &TableId, table: &DeltaTable) -> Result<()> {
+    async fn register_delta(&self, id: &TableId, table: &DeltaTable, _: Provenance) -> Result<()> {
         let (details, schema) = (table.details(), table.schema_json()?);
         let partitions: Vec<_> = details.spec.fields.iter().map(|field| field.name.as_str()).collect();
-        let fields = schema["fields"].as_array().into_iter().flatten().zip(&table.schema().fields).enumerate();
-        // Spark's names for the two timestamps are not ours.
-        let text = |ty: String| ty.replace("timestamp", "timestamp_ntz").replace("timestamp_ntztz", "timestamp");
+        let fields = schema["fields"].as_array().into_iter().flatten().enumerate();
         let body = json!({
             "name": id.name,
             "catalog_name": self.catalog,
             "schema_name": self.schema(&id.namespace)?,
             "table_type": "EXTERNAL",
             "data_source_format": "DELTA",
-            "storage_location": details.location,
+            "storage_location": storage_location(&details.location),
             "comment": details.comment,
-            "columns": fields.map(|(position, (json, field))| column(position, json, text(field.ty.to_string()), &partitions)).collect::<Json>(),
+            "columns": fields.map(|(position, field)| column(position, field, &partitions)).collect::<Json>(),
         });
         self.send(Method::POST, "tables", Some(&body), Effect::Changes).await.map(drop)
     }

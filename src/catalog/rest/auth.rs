@@ -47,6 +47,10 @@ impl Auth {
         Ok(held.as_ref().map(|(token, _)| token.clone()))
     }
 
+    pub async fn replace(&self, token: &str) {
+        *self.token.lock().await = Some((token.to_owned(), None));
+    }
+
     /// Drops a token that a reply of this status refused. Returns whether another can be had.
     pub async fn forget(&self, token: Option<&str>, status: StatusCode) -> bool {
         let renews = matches!(status.as_u16(), 401 | 419) && self.credentials.is_some();

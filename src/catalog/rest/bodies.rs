@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::error::{Error, Result};
+use crate::iceberg::spec::metadata::TableMetadata;
 use crate::iceberg::spec::update::{self, Requirement, Update};
 use crate::iceberg::spec::view::ViewMetadata;
 use crate::iceberg::spec::{Json, schema};
@@ -90,17 +91,23 @@ pub(super) fn table_commit(commit: &TableCommit) -> Json {
 pub(super) fn new_table(commit: &TableCommit) -> Result<Json> {
     let table =
         update::apply(None, &commit.updates, 0).ok_or_else(|| Error::invalid("the table's definition reuses an id"))?;
+    creation(&commit.id.name, &table, false)
+}
+
+/// S3 Tables demands `stage-create`, and Lakekeeper keeps the partition spec that a table was staged with.
+pub(super) fn creation(name: &str, table: &TableMetadata, is_staged: bool) -> Result<Json> {
     let mut properties = table.properties.clone();
     properties.insert("format-version".to_owned(), table.format_version.to_string());
     let mut body = json!({
-        "name": commit.id.name,
+        "name": name,
+        "stage-create": is_staged,
         "schema": table.current_schema()?,
         "partition-spec": table.partition_specs.last(),
         "write-order": table.sort_orders.last(),
         "properties": properties,
     });
     if table.location != ANY_LOCATION {
-        body["location"] = table.location.into();
+        body["location"] = table.location.as_str().into();
     }
     Ok(body)
 }

@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde::Deserialize;
 
 use super::connection::Connection;
-use super::http::{Effect, Reply};
+use super::http::{Effect, Reply, has_status};
 use super::options::base_address;
 use crate::error::{Error, ErrorKind, Result};
 use crate::iceberg::TableId;
@@ -84,6 +84,11 @@ impl Request<'_> {
         Self { token, ..self }
     }
 
+    /// Whether it is about a namespace inside another. A listing of namespaces takes its own as their parent.
+    fn is_nested(&self) -> bool {
+        self.namespace.len() > usize::from(self.endpoint.1.contains("{namespace}"))
+    }
+
     /// For a POST that stores nothing.
     pub fn repeatable(self) -> Self {
         Self { effect: Effect::Reads, ..self }
@@ -100,6 +105,11 @@ impl Client {
             client.connection.options.get("warehouse").map(|warehouse| format!("?warehouse={}", escaped(warehouse)));
         let url = format!("{uri}/v1/config{}", query.unwrap_or_default());
         client.config = client.send_to(&url, &Endpoint(Method::GET, "").at_root()).await?.json()?;
+        for (values, is_default) in [(&client.config.defaults, true), (&client.config.overrides, false)] {
+            for (key, value) in values.iter().flatten().filter_map(|(key, value)| Some((key, value.as_str()?))) {
+                client.connection.configure(key, value, is_default).await?;
+            }
+        }
         let uri =
             client.setting("uri").map_or(Ok(uri), |other| base_address("the address that the server gives", other))?;
         // The prefix arrives escaped, and may have several segments.
@@ -175,6 +185,8 @@ impl Client {
     pub async fn find(&self, request: &Request<'_>) -> Result<Option<Reply>> {
         match self.send(request).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            // Glue and S3 Tables have no namespace inside another, and call it a bad request to ask for one.
+            Err(error) if request.is_nested() && has_status(&error, &[400]) => Ok(None),
             other => other.map(Some),
         }
     }

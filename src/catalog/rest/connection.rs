@@ -1,13 +1,14 @@
 //! Requests to one server, signed in and with secrets kept out of their errors.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 
 use super::auth::Auth;
-use super::http::{Effect, Http, Reply};
-use super::options::{Options, base_address};
+use super::http::{Effect, Http, Refusal, Reply};
+use super::options::{DELEGATION, Options, base_address};
 use super::sigv4::Signer;
 use crate::error::{Error, Result};
 use crate::storage::Storage;
@@ -19,6 +20,8 @@ pub(in crate::catalog) struct Connection {
     http: Http,
     auth: Auth,
     signer: Option<Signer>,
+    /// Until the server says that it has none to give.
+    asks_for_credentials: AtomicBool,
 }
 
 impl Connection {
@@ -32,7 +35,15 @@ impl Connection {
         let (options, uri) = (Options::new(options)?, base_address("the catalog's address", uri)?);
         let (http, auth, signer) =
             (options.http()?, options.auth(&format!("{uri}{token_path}"))?, options.signer(storage).await?);
-        Ok(Self { uri, options, http, auth, signer })
+        Ok(Self { uri, options, http, auth, signer, asks_for_credentials: true.into() })
+    }
+
+    /// Takes a header or a token from the server's configuration. One that is only a default gives way to the user's.
+    pub(super) async fn configure(&mut self, key: &str, value: &str, is_default: bool) -> Result<()> {
+        if self.options.take_from_server(key, value, is_default)? && key == "token" {
+            self.auth.replace(value).await;
+        }
+        Ok(())
     }
 
     /// Fails unless the server reports success. `own_token` is tried before the connection's.
@@ -53,6 +64,7 @@ impl Connection {
                 if let Some(signer) = &self.signer {
                     keys = Some(signer.keys().await?);
                 }
+                let asks_for_credentials = self.asks_for_credentials.load(Ordering::Relaxed);
                 let build = || {
                     let mut built = self.http.client.request(method.clone(), url);
                     if let Some(token) = &token {
@@ -60,6 +72,9 @@ impl Connection {
                     }
                     if let Some(body) = &body {
                         built = built.header(CONTENT_TYPE, "application/json").body(body.clone());
+                    }
+                    if asks_for_credentials {
+                        built = built.header(DELEGATION, "vended-credentials");
                     }
                     built = built.headers(self.options.headers.clone());
                     match self.signer.as_ref().zip(keys.as_ref()) {
@@ -70,6 +85,11 @@ impl Connection {
                 let reply = self.http.exchange(effect, build).await?;
                 if reply.status.is_success() {
                     return reply.confirming(effect);
+                }
+                // Polaris refuses the whole request if its store has no temporary credentials.
+                if asks_for_credentials && reply.status == 400 && reply.error().message().contains("vending") {
+                    self.asks_for_credentials.store(false, Ordering::Relaxed);
+                    continue;
                 }
                 if is_own && matches!(reply.status.as_u16(), 401 | 419) {
                     continue;
@@ -91,7 +111,8 @@ impl Connection {
                 let in_a_form: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
                 text.replace(secret, "***").replace(&in_a_form, "***")
             };
-            Error::new(error.kind(), secrets.fold(error.message().to_owned(), hide))
+            let hidden = Error::new(error.kind(), secrets.fold(error.message().to_owned(), hide));
+            error.cause::<Refusal>().cloned().into_iter().fold(hidden, Error::caused_by)
         })
     }
 }

@@ -23,6 +23,19 @@ pub(in crate::catalog) struct Reply {
     retry_after: Option<Duration>,
 }
 
+/// The cause of an error that a server reported.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("the status {status}")]
+pub(super) struct Refusal {
+    status: u16,
+    /// The type of the error, such as `NoSuchTableException`.
+    pub kind: String,
+}
+
+pub(super) fn has_status(error: &Error, statuses: &[u16]) -> bool {
+    error.cause::<Refusal>().is_some_and(|refusal| statuses.contains(&refusal.status))
+}
+
 #[derive(Debug, Clone)]
 pub(super) struct Http {
     pub client: reqwest::Client,
@@ -40,8 +53,24 @@ impl Reply {
 
     /// A success that is not the catalog's own, such as a proxy's page, says nothing of a change.
     pub fn confirming(self, effect: Effect) -> Result<Self> {
-        if effect == Effect::Changes && !self.body.is_empty() {
-            self.json::<serde::de::IgnoredAny>().map_err(|error| error.with_kind(ErrorKind::CommitUnknown))?;
+        // Unity Catalog's server repeats the status as text.
+        let is_bare = self.body.is_empty() || self.body == self.status.to_string().as_bytes();
+        if effect == Effect::Changes && !is_bare {
+            #[derive(serde::Deserialize)]
+            struct Outcome {
+                #[serde(rename = "Output")]
+                output: Option<Json>,
+            }
+            // Glue reports an exception with the status 200.
+            let outcome: Outcome = self.json().map_err(|error| error.with_kind(ErrorKind::CommitUnknown))?;
+            if let Some(exception) = outcome.output.unwrap_or_default()["__type"].as_str() {
+                let kind = if exception.contains("UnknownOperation") {
+                    ErrorKind::Unsupported
+                } else {
+                    ErrorKind::CommitUnknown
+                };
+                return Err(Error::new(kind, format!("the server answered with the exception {exception:.200}")));
+            }
         }
         Ok(self)
     }
@@ -51,14 +80,20 @@ impl Reply {
         let body: Json = serde_json::from_slice(&self.body).unwrap_or_default();
         let cause = [&body["error"]["message"], &body["error_description"], &body["message"], &body["error"]];
         let cause = cause.into_iter().find_map(Json::as_str).map(|cause| format!(": {cause:.2000}"));
-        let kind = match self.status.as_u16() {
+        let refusal = Refusal {
+            status: self.status.as_u16(),
+            kind: body["error"]["type"].as_str().unwrap_or_default().to_owned(),
+        };
+        let kind = match refusal.status {
+            // Glue's answer for a table in another format.
+            404 if refusal.kind == "NoSuchIcebergTableException" => ErrorKind::Unsupported,
             404 => ErrorKind::NotFound,
             405 | 406 | 501 => ErrorKind::Unsupported,
             409 => ErrorKind::Conflict,
             408 | 429 | 500.. => ErrorKind::Io,
             _ => ErrorKind::InvalidInput,
         };
-        Error::new(kind, format!("the server answered {}{}", self.status, cause.unwrap_or_default()))
+        Error::new(kind, format!("the server answered {}{}", self.status, cause.unwrap_or_default())).caused_by(refusal)
     }
 }
 

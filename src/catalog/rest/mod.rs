@@ -3,10 +3,12 @@
 mod auth;
 mod bodies;
 mod client;
+mod commit;
 mod connection;
 mod http;
 mod options;
 mod sigv4;
+mod staging;
 mod vending;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -24,19 +26,18 @@ pub(super) use self::client::escaped;
 use self::client::{Client, Endpoint, Request};
 pub(super) use self::connection::Connection;
 pub(super) use self::http::Effect;
-use self::http::Reply;
+use self::http::{Reply, has_status};
 use self::vending::{Credentials, Source};
-use super::{Catalog, LOCATION, StoredView, no_such_table};
+use super::{Catalog, LOCATION, Named, StoredView, no_such_table};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::iceberg::spec::metadata::TableMetadata;
-use crate::iceberg::spec::update::{self, Requirement, Update};
+use crate::iceberg::spec::update::{Requirement, Update};
 use crate::iceberg::spec::view::ViewMetadata;
 use crate::iceberg::spec::{Extra, Json};
-use crate::iceberg::{
-    CommitOutcome, Draft, IcebergTable, Site, StoredTable, TableCommit, TableId, TableOperations, metadata_files,
-};
-use crate::storage::location::{absolute, below, escape_name, join};
+use crate::iceberg::{CommitOutcome, Draft, IcebergTable, Site, StoredTable, TableCommit, TableId, TableOperations};
+use crate::storage::location::absolute;
 use crate::storage::{Storage, Syncing};
+use crate::table::GC_ENABLED;
 
 const NAMESPACES: &str = "namespaces";
 const NAMESPACE: &str = "namespaces/{namespace}";
@@ -77,13 +78,8 @@ fn is_kind<T>(result: &Result<T>, kind: ErrorKind) -> bool {
     result.as_ref().is_err_and(|error| error.kind() == kind)
 }
 
-/// Whether the table has an id that only this update could have given it.
-fn has_left_its_mark(update: &Update, table: &TableMetadata) -> bool {
-    match update {
-        Update::AddSnapshot(snapshot) => table.snapshot(snapshot.snapshot_id).is_some(),
-        Update::AssignUuid(uuid) => table.table_uuid.as_ref() == Some(uuid),
-        _ => false,
-    }
+fn is_forbidden<T>(result: &Result<T>) -> bool {
+    result.as_ref().is_err_and(|error| has_status(error, &[403]))
 }
 
 impl RestCatalog {
@@ -143,7 +139,10 @@ impl RestCatalog {
         let demand = match () {
             () if loaded.read_restrictions.iter().flat_map(Extra::values).any(restricts) => "read restrictions",
             () if setting("scan-planning-mode", "server") => "server-side scan planning",
-            () if setting("s3.remote-signing-enabled", "true") || loaded.remote_signing_config.is_some() => {
+            // Lakekeeper offers it where it has no credentials to give. Keys of the user's own need no signer.
+            () if (setting("s3.remote-signing-enabled", "true") || loaded.remote_signing_config.is_some())
+                && !self.storage.properties().has_credentials("s3") =>
+            {
                 "remote signing"
             }
             () => return TableMetadata::decode(loaded.metadata.get().as_bytes()),
@@ -156,68 +155,17 @@ impl RestCatalog {
         self.client.settings_below("table-default.")
     }
 
-    async fn nearest_location(&self, namespace: &[String]) -> Result<Option<String>> {
-        for depth in (1..=namespace.len()).rev() {
-            match self.namespace_properties(&namespace[..depth]).await.map(|mut found| found.remove(LOCATION)) {
-                Ok(Some(location)) => return Ok(Some(location)),
-                Err(error) if error.kind() == ErrorKind::Io => return Err(error),
-                // Who may create a table need not be allowed to read its namespace.
-                _ => {}
+    /// `None` if there is no such table.
+    async fn find_table(&self, id: &TableId) -> Result<Option<Reply>> {
+        let found = self.client.find(&Endpoint(Method::GET, TABLE).of(id)).await;
+        // `db.t.files` is first looked for as a table of the namespace `db.t`, which a server may forbid asking about.
+        if let Some((name, namespace @ [_, ..])) = id.namespace.split_last().filter(|_| is_forbidden(&found)) {
+            let outer = TableId { namespace: namespace.to_vec(), name: name.clone() };
+            if let Ok(Some(_)) = self.client.find(&Endpoint(Method::GET, TABLE).of(&outer)).await {
+                return Ok(None);
             }
         }
-        Ok(None)
-    }
-
-    async fn stage_at(&self, id: &TableId, location: Option<String>, draft: &Draft) -> Result<Site> {
-        let (schema, mut properties) = draft.outline();
-        properties.extend(self.client.settings_below("table-override."));
-        let mut body = json!({"name": id.name, "schema": schema, "properties": properties, "stage-create": true});
-        if let Some(location) = location {
-            body["location"] = location.into();
-        }
-        let reply = self.send(Endpoint(Method::POST, TABLES).within(&id.namespace).with(&body).repeatable()).await?;
-        let staged = reply.json().and_then(|loaded| self.metadata(&loaded)).context(|| format!("table {id}"))?;
-        body["location"] = staged.location.as_str().into();
-        let storage = self.storage_of(id, &reply, Some(body))?;
-        Ok(Site { location: staged.location, uuid: staged.table_uuid, properties: staged.properties, storage })
-    }
-
-    /// What a look at their tables tells of these commits. `None` if they could still be made.
-    async fn fate(&self, commits: &[TableCommit]) -> Result<Option<CommitOutcome>> {
-        let mut fate = None;
-        for commit in commits {
-            let table = self.load(&commit.id).await?;
-            let base = table.as_ref().map(|table| &*table.metadata);
-            if base.is_some_and(|base| commit.updates.iter().any(|update| has_left_its_mark(update, base))) {
-                // Not every server's transactions are atomic, so the caller must look at each table.
-                let cause = format!("{}: it refused the transaction, but has changed {}", self.about(), commit.id);
-                return match commits {
-                    [_] => Ok(Some(CommitOutcome::Committed)),
-                    _ => Err(Error::new(ErrorKind::CommitUnknown, cause)),
-                };
-            }
-            if !commit.requirements.iter().all(|requirement| requirement.holds(base))
-                || update::apply(base, &commit.updates, 0).is_none()
-            {
-                fate = Some(CommitOutcome::LostRace);
-            }
-        }
-        Ok(fate)
-    }
-
-    async fn send_commits(&self, commits: &[TableCommit]) -> Result<()> {
-        let [commit] = commits else {
-            let changes: Json = commits.iter().map(bodies::table_commit).collect();
-            return self.send(TRANSACTION.at_root().with(&json!({"table-changes": changes}))).await.map(drop);
-        };
-        let (token, is_new) =
-            (self.tokens.lock().get(&commit.id).cloned(), matches!(commit.requirements[..], [Requirement::Create]));
-        let request = match is_new && !self.stages_tables {
-            true => Endpoint(Method::POST, TABLES).within(&commit.id.namespace).with(&bodies::new_table(commit)?),
-            false => Endpoint(Method::POST, TABLE).of(&commit.id).with(&bodies::table_commit(commit)).bearing(token),
-        };
-        let reply = self.send(request).await?;
-        reply.json::<Loaded>().map(drop).map_err(|error| error.with_kind(ErrorKind::CommitUnknown))
+        found
     }
 }
 
@@ -241,36 +189,18 @@ impl TableOperations for RestCatalog {
     }
 
     async fn load(&self, id: &TableId) -> Result<Option<StoredTable>> {
-        let Some(reply) = self.client.find(&Endpoint(Method::GET, TABLE).of(id)).await? else { return Ok(None) };
+        let Some(reply) = self.find_table(id).await? else { return Ok(None) };
         let loaded: Loaded = reply.json()?;
         let metadata = Arc::new(self.metadata(&loaded)?);
         let location = loaded.metadata_location.ok_or_else(|| Error::invalid("the server names no metadata file"))?;
-        Ok(Some(metadata_files::found_at(&self.storage_of(id, &reply, None)?, metadata, location)))
+        // The metadata's locations hold wherever its file lies, as they do for the server's other clients.
+        let storage = self.storage_of(id, &reply, None)?;
+        Ok(Some(StoredTable { metadata, metadata_location: Some(location), storage, read_only: None }))
     }
 
     async fn commit(&self, commits: &[TableCommit], files: Syncing) -> Result<CommitOutcome> {
         files.wait().await?;
-        let mut requirements = commits.iter().flat_map(|commit| &commit.requirements);
-        let is_unsayable = |requirement: &Requirement| bodies::requirement(requirement).is_none();
-        if requirements.any(is_unsayable)
-            && let Some(outcome) = self.fate(commits).await?
-        {
-            return Ok(outcome);
-        }
-        let Err(error) = self.send_commits(commits).await else { return Ok(CommitOutcome::Committed) };
-        // A gateway that sends a commit twice makes it conflict with itself. And some servers call it a bad
-        // request when a commit to another branch took the sequence number.
-        match error.kind() {
-            ErrorKind::Conflict => match self.fate(commits).await {
-                Ok(fate) => Ok(fate.unwrap_or(CommitOutcome::LostRace)),
-                Err(error) => Err(error.with_kind(ErrorKind::CommitUnknown)),
-            },
-            ErrorKind::InvalidInput | ErrorKind::NotFound => match self.fate(commits).await {
-                Err(doubt) if doubt.kind() == ErrorKind::CommitUnknown => Err(doubt),
-                fate => fate.ok().flatten().ok_or(error),
-            },
-            _ => Err(error),
-        }
+        self.commit_all(commits).await
     }
 }
 
@@ -289,13 +219,39 @@ impl Catalog for RestCatalog {
         Ok(found.context(|| self.about())?.into_iter().filter_map(child).collect::<BTreeSet<_>>().into_iter().collect())
     }
 
+    async fn candidates(&self, kind: Named, namespace: &[String], written: &str) -> Result<Vec<String>> {
+        let listed = match kind {
+            Named::View if self.client.has(&Endpoint(Method::GET, VIEWS)) => self.names(VIEWS, namespace).await,
+            _ => self.list(kind, namespace).await,
+        };
+        if !is_forbidden(&listed) {
+            return listed;
+        }
+        let id = TableId { namespace: namespace.to_vec(), name: written.to_owned() };
+        let levels = [namespace, &[id.name.clone()]].concat();
+        let request = match kind {
+            Named::Namespace => Endpoint(Method::GET, NAMESPACE).within(&levels),
+            Named::Table => Endpoint(Method::GET, TABLE).of(&id),
+            Named::View => Endpoint(Method::GET, VIEW).of(&id),
+        };
+        let exists = match self.client.find(&request).await {
+            // A user can have rights to what is in a namespace, and none to the namespace.
+            found if is_forbidden(&found) => kind == Named::Namespace && namespace.is_empty(),
+            found => found.context(|| self.about())?.is_some(),
+        };
+        Ok(Vec::from_iter(exists.then_some(id.name)))
+    }
+
     async fn create_namespace(&self, namespace: &[String], mut properties: BTreeMap<String, String>) -> Result<bool> {
         if let Some(location) = properties.get_mut(LOCATION) {
             *location = absolute(location)?;
         }
         // This also refuses a name that no later request could spell.
-        if self.client.find(&Endpoint(Method::GET, NAMESPACE).within(namespace)).await?.is_some() {
-            return Ok(false);
+        match self.client.find(&Endpoint(Method::GET, NAMESPACE).within(namespace)).await {
+            Ok(Some(_)) => return Ok(false),
+            // Glue can answer 500 for one that is missing. The request to create it will tell.
+            Err(error) if !has_status(&error, &[403, 500]) => return Err(error),
+            _ => {}
         }
         if let [parent @ .., _] = namespace
             && !parent.is_empty()
@@ -333,21 +289,7 @@ impl Catalog for RestCatalog {
     }
 
     async fn stage_table(&self, id: &TableId, asked: Option<&str>, draft: &Draft) -> Result<Site> {
-        let asked = asked.map(absolute).transpose()?;
-        if !self.stages_tables {
-            let (location, storage) = (asked.unwrap_or_else(|| bodies::ANY_LOCATION.to_owned()), self.storage.clone());
-            return Ok(Site { location, uuid: None, properties: BTreeMap::new(), storage });
-        }
-        let site = self.stage_at(id, asked.clone(), draft).await?;
-        let inherited = if asked.is_none() { self.nearest_location(&id.namespace).await? } else { None };
-        // Some servers ignore a namespace's location, and others refuse to be told one.
-        match inherited.filter(|folder| below(folder, &site.location).is_none()) {
-            Some(folder) => {
-                let name = format!("{}-{}", escape_name(&id.name), uuid::Uuid::new_v4().simple());
-                self.stage_at(id, Some(join(&folder, &name)), draft).await
-            }
-            None => Ok(site),
-        }
+        self.stage(id, asked, draft).await
     }
 
     fn stages_tables(&self) -> bool {
@@ -361,7 +303,13 @@ impl Catalog for RestCatalog {
             doomed = Some((table.owned_files().await?, table));
         }
         // Some servers purge unless they are told not to.
-        let dropped = self.send(Endpoint(Method::DELETE, TABLE).of(id).asking("purgeRequested=false")).await;
+        let mut dropped = self.send(Endpoint(Method::DELETE, TABLE).of(id).asking("purgeRequested=false")).await;
+        // S3 Tables drops a table only with its files, and lets no client delete those.
+        let must_purge = |error: &Error| has_status(error, &[400]) && error.message().to_lowercase().contains("purge");
+        if purge && dropped.as_ref().is_err_and(must_purge) {
+            doomed = None;
+            dropped = self.send(Endpoint(Method::DELETE, TABLE).of(id).asking("purgeRequested=true")).await;
+        }
         if is_kind(&dropped, ErrorKind::NotFound) {
             return Err(no_such_table(id));
         }
@@ -377,7 +325,21 @@ impl Catalog for RestCatalog {
         }
         let body = json!({"name": id.name, "metadata-location": table.metadata_location});
         let request = Endpoint(Method::POST, "namespaces/{namespace}/register").within(&id.namespace);
-        self.send(request.with(&body)).await.map(drop)
+        self.send(request.with(&body)).await?;
+        let commit = TableCommit {
+            id: id.clone(),
+            requirements: vec![Requirement::TableUuid(table.metadata.table_uuid.clone())],
+            updates: vec![Update::SetProperties([(GC_ENABLED.to_owned(), "false".to_owned())].into())],
+        };
+        let about = || {
+            format!(
+                "table {id} is registered, but its upkeep may delete shared files until {GC_ENABLED} is set to false"
+            )
+        };
+        match self.commit_all(&[commit]).await.context(about)? {
+            CommitOutcome::Committed => Ok(()),
+            CommitOutcome::LostRace => Err(Error::conflict(about())),
+        }
     }
 
     async fn relocate(&self, _id: &TableId, _old: &StoredTable, _new: &TableMetadata) -> Result<CommitOutcome> {
@@ -385,13 +347,19 @@ impl Catalog for RestCatalog {
     }
 
     async fn rename(&self, from: &TableId, to: &TableId) -> Result<()> {
-        let path = if self.load_view(from).await?.is_some() { "views/rename" } else { "tables/rename" };
+        let view = self.load_view(from).await;
+        let path = if !is_forbidden(&view) && view?.is_some() { "views/rename" } else { "tables/rename" };
         let body = json!({"source": bodies::identifier(from), "destination": bodies::identifier(to)});
         self.send(Endpoint(Method::POST, path).at_root().with(&body)).await.map(drop)
     }
 
     async fn views(&self, namespace: &[String]) -> Result<Vec<String>> {
-        if self.client.has(&Endpoint(Method::GET, VIEWS)) { self.names(VIEWS, namespace).await } else { Ok(Vec::new()) }
+        if !self.client.has(&Endpoint(Method::GET, VIEWS)) {
+            return Ok(Vec::new());
+        }
+        // Horizon lists the endpoints of views, and forbids them to everyone.
+        let names = self.names(VIEWS, namespace).await;
+        if is_forbidden(&names) { Ok(Vec::new()) } else { names }
     }
 
     async fn load_view(&self, id: &TableId) -> Result<Option<StoredView>> {

@@ -17,7 +17,7 @@ const TIMEOUT: &str = "rest.client.socket-timeout-ms";
 const MAX_RETRIES: &str = "rest.client.max-retries";
 const OAUTH_SERVER: &str = "oauth2-server-uri";
 const HEADER: &str = "header.";
-const DELEGATION: &str = "x-iceberg-access-delegation";
+pub(super) const DELEGATION: &str = "x-iceberg-access-delegation";
 const NAMES: [&str; 18] = [
     "warehouse",
     "prefix",
@@ -86,8 +86,21 @@ impl Options {
         if values.get("token").is_some_and(|token| HeaderValue::try_from(token).is_err()) {
             return Err(Error::invalid("the option token has a line break or another control character in it"));
         }
-        headers.entry(DELEGATION).or_insert(HeaderValue::from_static("vended-credentials"));
         Ok(Self { values, headers })
+    }
+
+    /// Takes a header or a token that the server's configuration has, and returns whether it did.
+    pub fn take_from_server(&mut self, key: &str, value: &str, is_default: bool) -> Result<bool> {
+        if let Some(name) = key.strip_prefix(HEADER) {
+            let (name, value) = header(name, value)?;
+            let is_taken = !is_default || !self.headers.contains_key(&name);
+            self.headers.extend(is_taken.then_some((name, value)));
+            return Ok(is_taken);
+        }
+        let is_signed_in = self.get("token").or(self.get("credential")).is_some();
+        let is_taken = key == "token" && HeaderValue::try_from(value).is_ok() && !(is_default && is_signed_in);
+        self.values.extend(is_taken.then(|| (key.to_owned(), value.to_owned())));
+        Ok(is_taken)
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {

@@ -1,12 +1,14 @@
 //! Transactions on the database of a SQL catalog, whichever it is.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::rows::Rows;
 use crate::error::{Error, ErrorKind, Result, task_failed};
+use crate::storage::location::{below, canonical, join};
 
 /// A row's texts by the names of their columns. A NULL is left out.
 pub(super) type Row = std::collections::HashMap<String, String>;
@@ -25,6 +27,11 @@ pub(super) trait Connection: Send {
     fn execute(&self, statement: &str, values: &[Option<&str>]) -> Result<u64>;
 
     fn query(&self, query: &str, values: &[Option<&str>]) -> Result<Vec<Row>>;
+
+    /// The database's file, if it is one on this machine.
+    fn file(&self) -> Option<&Path> {
+        None
+    }
 
     /// None if there is no such table.
     fn columns(&self, table: &str) -> Result<Vec<String>>;
@@ -45,6 +52,7 @@ pub(super) struct Database {
     catalog_name: String,
     /// The warehouse folder of the embedded catalog.
     home: Option<String>,
+    file: Option<String>,
     /// With the layout, once a write has completed it.
     connection: Mutex<(Box<dyn Connection>, Option<Layout>)>,
 }
@@ -57,7 +65,22 @@ impl fmt::Debug for Database {
 
 impl Database {
     pub fn new(connection: Box<dyn Connection>, catalog_name: &str, home: Option<String>) -> Arc<Self> {
-        Arc::new(Self { catalog_name: catalog_name.to_owned(), home, connection: Mutex::new((connection, None)) })
+        let file = connection.file().and_then(|path| canonical(path.to_str()?).ok());
+        Arc::new(Self { catalog_name: catalog_name.to_owned(), home, file, connection: Mutex::new((connection, None)) })
+    }
+
+    /// Fails if making `folder` would take a name that SQLite needs, such as `catalog.db-wal`.
+    pub fn check_is_apart_from(&self, folder: &str) -> Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        // Some file systems ignore the case.
+        let (inside, file) = (join(folder, "").to_lowercase(), file.to_lowercase());
+        match ["", "-journal", "-shm", "-wal"].iter().any(|ending| below(&format!("{file}{ending}"), &inside).is_some())
+        {
+            true => Err(Error::invalid(format!(
+                "the folder {folder} would take the name of one of the catalog's own files"
+            ))),
+            false => Ok(()),
+        }
     }
 
     fn rows<'a>(&'a self, connection: &'a dyn Connection, known: Option<Layout>) -> Result<Rows<'a>> {

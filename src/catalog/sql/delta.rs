@@ -2,10 +2,12 @@
 
 use super::SqlCatalog;
 use super::rows::{IS_ENTRY, Rows, take};
+use crate::catalog::Provenance;
 use crate::delta::{DeltaTable, Site};
 use crate::error::{Error, Result};
 use crate::iceberg::TableId;
 use crate::storage::location::{below, is_remote, is_same_folder, join};
+use crate::table::{GC_ENABLED, Table, files_are_shared};
 
 /// A location inside the embedded catalog's folder is relative to it, so a copy has tables of its own.
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS nunatak_delta_tables (
@@ -91,6 +93,10 @@ impl SqlCatalog {
         let (mut doomed, dropped) = (None, id.clone());
         if purge {
             let table = DeltaTable::open(format!("{}.{id}", self.name), site).await?;
+            let (root, is_claimed) = (table.root().to_owned(), table.properties().get(GC_ENABLED).is_some());
+            if !is_claimed && self.database.read(move |rows| rows.is_shared(&root)).await? {
+                return Err(files_are_shared(table.name(), "it was registered where it lay"));
+            }
             let files = table.owned_files().await?;
             // Listing takes long enough for another table to take the name.
             if self.delta_site(id).await?.is_none_or(|now| now.root != table.root()) {
@@ -107,12 +113,15 @@ impl SqlCatalog {
         Ok(())
     }
 
-    pub(super) async fn add_delta(&self, id: &TableId, table: &DeltaTable) -> Result<()> {
+    pub(super) async fn add_delta(&self, id: &TableId, table: &DeltaTable, provenance: Provenance) -> Result<()> {
         let inside = below(&self.warehouse, table.root()).filter(|_| self.is_embedded).map(str::to_owned);
         let (new, root, warehouse) = (id.clone(), table.root().to_owned(), self.warehouse.clone());
-        let added = self.write(move |rows| match inside {
-            Some(relative) => rows.add_delta(&new, &relative),
-            None => rows.add_home(&root, &warehouse).and_then(|()| rows.add_delta(&new, &root)),
+        let added = self.write(move |rows| {
+            rows.set_shared(&root, provenance == Provenance::Registered)?;
+            match inside {
+                Some(relative) => rows.add_delta(&new, &relative),
+                None => rows.add_home(&root, &warehouse).and_then(|()| rows.add_delta(&new, &root)),
+            }
         });
         if added.await? { Ok(()) } else { Err(Error::conflict(format!("another writer created {id} first"))) }
     }

@@ -1,10 +1,13 @@
 //! Iceberg's JDBC catalog, in SQLite or PostgreSQL. The embedded catalog `main` is one, with its file in the warehouse folder.
 
+mod by_path;
 mod database;
 mod delta;
+mod libpq;
 mod open;
 mod postgres;
 mod rows;
+mod shared;
 mod sqlite;
 mod tls;
 
@@ -13,18 +16,23 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub(crate) use self::by_path::table_at;
 use self::database::Database;
 use self::rows::{Kind, Rows};
-use super::{Catalog, DEFAULT_NAMESPACE, LOCATION, StoredView, no_such_table};
+use super::{Catalog, DEFAULT_NAMESPACE, LOCATION, Provenance, StoredView, no_such_table};
 use crate::delta::{DeltaTable, Site};
 use crate::error::{Context, Error, Result};
 use crate::iceberg::metadata_files::{self, NextVersion, VERSION_HINT, version_of};
 use crate::iceberg::spec::metadata::TableMetadata;
 use crate::iceberg::spec::update::Update;
 use crate::iceberg::spec::view::ViewMetadata;
-use crate::iceberg::{CommitOutcome, IcebergTable, Properties, StoredTable, TableCommit, TableId, TableOperations};
+use crate::iceberg::{
+    self, CommitOutcome, Draft, IcebergTable, Properties, StoredTable, TableCommit, TableId, TableOperations,
+};
 use crate::storage::location::{below, canonical, escape_name, join, split};
 use crate::storage::{Relocation, Storage, Syncing, Written};
+use crate::table::GC_ENABLED;
+use crate::table::folder::{any_file, check_is_free, check_is_in_no_table};
 
 #[derive(Debug)]
 pub(crate) struct SqlCatalog {
@@ -41,6 +49,7 @@ struct Located {
     location: String,
     storage: Storage,
     read_only: Option<String>,
+    is_shared: bool,
 }
 
 impl SqlCatalog {
@@ -53,7 +62,13 @@ impl SqlCatalog {
 
     async fn locate(&self, id: &TableId, kind: Kind) -> Result<Option<Located>> {
         let wanted = id.clone();
-        let (entry, homes) = self.database.read(move |rows| Ok((rows.entry(&wanted)?, rows.homes()?))).await?;
+        let look_up = move |rows: &Rows| {
+            let entry = rows.entry(&wanted)?;
+            let is_shared =
+                entry.as_ref().map_or(Ok(false), |entry| rows.is_shared(split(&entry.metadata_location).0))?;
+            Ok((entry, rows.homes()?, is_shared))
+        };
+        let (entry, homes, is_shared) = self.database.read(look_up).await?;
         let Some(entry) = entry.filter(|entry| entry.kind == kind && dotted(&id.namespace).is_ok()) else {
             return Ok(None);
         };
@@ -76,7 +91,7 @@ impl SqlCatalog {
         }
         .metered();
         let read_only = home.map(|home| format!("its warehouse was copied or moved from {home}"));
-        Ok(Some(Located { location, storage, read_only }))
+        Ok(Some(Located { location, storage, read_only, is_shared }))
     }
 
     async fn names(&self, namespace: &[String], kind: Kind) -> Result<Vec<String>> {
@@ -111,24 +126,21 @@ impl SqlCatalog {
         let nearest = warehouses.filter_map(|warehouse| below(warehouse, &inside)).min_by_key(|rest| rest.len());
         Ok(nearest.map_or(folder, |rest| join(&self.warehouse, rest)))
     }
-
-    async fn holds_files(&self, folder: String) -> Result<bool> {
-        let mut pending = vec![folder];
-        while let Some(folder) = pending.pop() {
-            for entry in self.storage.io().list(&folder).await? {
-                if !entry.is_folder {
-                    return Ok(true);
-                }
-                pending.push(join(&folder, &entry.name));
-            }
-        }
-        Ok(false)
-    }
 }
 
 fn next_location(folder: &str, previous: Option<&str>) -> String {
     let version = previous.and_then(version_of).map_or(0, |version| version.saturating_add(1));
     join(folder, &format!("{version:05}-{}.metadata.json", uuid::Uuid::new_v4()))
+}
+
+/// Whether an update creates a table, or says anew whether its files are its own.
+fn claims_files(update: &Update) -> bool {
+    match update {
+        Update::SetLocation(_) => true,
+        Update::SetProperties(properties) => properties.contains_key(GC_ENABLED),
+        Update::RemoveProperties(keys) => keys.iter().any(|key| key == GC_ENABLED),
+        _ => false,
+    }
 }
 
 /// The database joins levels with dots, so a level must not have one.
@@ -154,12 +166,16 @@ impl TableOperations for SqlCatalog {
     }
 
     async fn load(&self, id: &TableId) -> Result<Option<StoredTable>> {
-        let Some(Located { location, storage, read_only }) = self.locate(id, Kind::Table).await? else {
+        let Some(Located { location, storage, read_only, is_shared }) = self.locate(id, Kind::Table).await? else {
             return Ok(None);
         };
         if read_only.is_none() {
             // A table that was registered may be a copy of its own.
-            return metadata_files::open(&storage, location).await.map(Some);
+            let mut table = metadata_files::open(&storage, location).await?;
+            if is_shared && table.metadata.properties.get(GC_ENABLED).is_none_or(|value| value != "false") {
+                Arc::make_mut(&mut table.metadata).properties.insert(GC_ENABLED.to_owned(), "false".to_owned());
+            }
+            return Ok(Some(table));
         }
         Ok(Some(StoredTable {
             metadata: metadata_files::read(&storage, &location).await?,
@@ -171,7 +187,7 @@ impl TableOperations for SqlCatalog {
 
     async fn commit(&self, commits: &[TableCommit], files: Syncing) -> Result<CommitOutcome> {
         let written = Written::new(&self.storage);
-        let (mut swaps, mut versions, mut outside) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut swaps, mut versions, mut outside, mut owned) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for commit in commits {
             let base = self.load(&commit.id).await?;
             if commit.updates.is_empty() {
@@ -195,6 +211,9 @@ impl TableOperations for SqlCatalog {
             {
                 outside.push(next.folder.clone());
             }
+            if commit.updates.iter().any(claims_files) {
+                owned.push(next.folder.clone());
+            }
             swaps.push((commit.id.clone(), base.and_then(|base| base.metadata_location), Some(location.clone())));
             versions.push((next, location));
         }
@@ -204,6 +223,7 @@ impl TableOperations for SqlCatalog {
         swaps.sort_by_key(|(id, ..)| id.to_string());
         let swapped = self.write(move |rows| {
             outside.iter().try_for_each(|folder| rows.add_home(folder, &warehouse))?;
+            owned.iter().try_for_each(|folder| rows.set_shared(folder, false))?;
             swaps.iter().try_fold(true, |all, (id, previous, location)| match location {
                 Some(location) => Ok(all && rows.swap(id, Kind::Table, previous.as_deref(), location)?),
                 None => Ok(all && rows.hold(id, previous.as_deref())?),
@@ -272,13 +292,21 @@ impl Catalog for SqlCatalog {
         self.delta_site(id).await
     }
 
+    async fn stage_table(&self, id: &TableId, asked: Option<&str>, _draft: &Draft) -> Result<iceberg::Site> {
+        let location = self.new_table_location(id, asked).await?;
+        if asked.is_some() {
+            check_is_free(&self.storage, &location).await?;
+        }
+        Ok(iceberg::Site::at(location, &self.storage))
+    }
+
     async fn stage_delta(&self, id: &TableId, asked: Option<&str>) -> Result<Site> {
         let root = self.new_table_location(id, asked).await?;
         Ok(Site { root: root.trim_end_matches('/').to_owned(), storage: self.storage.clone(), read_only: None })
     }
 
-    async fn register_delta(&self, id: &TableId, table: &DeltaTable) -> Result<()> {
-        self.add_delta(id, table).await
+    async fn register_delta(&self, id: &TableId, table: &DeltaTable, provenance: Provenance) -> Result<()> {
+        self.add_delta(id, table, provenance).await
     }
 
     async fn register(&self, id: &TableId, table: &StoredTable) -> Result<()> {
@@ -294,7 +322,10 @@ impl Catalog for SqlCatalog {
                 )));
             }
         }
+        // A copy has files of its own, and is read-only until it has been relocated to them.
+        let is_shared = table.read_only.is_none();
         let added = self.write(move |rows| {
+            rows.set_shared(&folder, is_shared)?;
             rows.add_home(&folder, &warehouse).and_then(|()| rows.swap(&new, Kind::Table, None, &file))
         });
         if added.await? { Ok(()) } else { Err(Error::conflict(format!("another writer created {id} first"))) }
@@ -343,7 +374,7 @@ impl Catalog for SqlCatalog {
     }
 
     async fn load_view(&self, id: &TableId) -> Result<Option<StoredView>> {
-        let Some(Located { location, storage, read_only }) = self.locate(id, Kind::View).await? else {
+        let Some(Located { location, storage, read_only, .. }) = self.locate(id, Kind::View).await? else {
             return Ok(None);
         };
         let metadata =
@@ -376,14 +407,18 @@ impl Catalog for SqlCatalog {
 
     async fn new_table_location(&self, id: &TableId, asked: Option<&str>) -> Result<String> {
         let Some(asked) = asked else {
-            let folder = join(&self.namespace_folder(&id.namespace).await?, &escape_name(&id.name));
-            return Ok(if self.holds_files(folder.clone()).await? {
+            let parent = self.namespace_folder(&id.namespace).await?;
+            check_is_in_no_table(&self.storage, &parent, None).await?;
+            let folder = join(&parent, &escape_name(&id.name));
+            self.database.check_is_apart_from(&folder)?;
+            return Ok(if any_file(&self.storage, &folder, |_| true).await?.is_some() {
                 format!("{folder}-{}", uuid::Uuid::new_v4().simple())
             } else {
                 folder
             });
         };
         let folder = self.storage.absolute(asked)?;
+        self.database.check_is_apart_from(&folder)?;
         let metadata = join(&folder, "metadata");
         let entries = self.database.read(|rows| rows.entries(None)).await?;
         let is_taken = entries.iter().any(|entry| below(&metadata, &entry.metadata_location).is_some());

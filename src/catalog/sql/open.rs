@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use percent_encoding::percent_decode_str;
+
 use super::SqlCatalog;
 use super::database::{Connection, Database};
 use super::postgres::Postgres;
@@ -21,6 +23,23 @@ fn sqlite(path: &str) -> Result<Box<dyn Connection>> {
     match path.parent().is_some_and(Path::is_dir) {
         true => Ok(Sqlite::new(path)),
         false => Err(Error::not_found("the folder of its SQLite file does not exist")),
+    }
+}
+
+/// The file in what follows the scheme of a URL. After a `?` come options for another program's driver.
+fn sqlite_at_url(rest: &str) -> Result<Box<dyn Connection>> {
+    let (path, options) = rest.split_once('?').unwrap_or((rest, ""));
+    for (key, value) in url::form_urlencoded::parse(options.as_bytes()) {
+        if (key == "mode" && !["rw", "rwc"].contains(&&*value)) || ["immutable", "open_mode", "vfs"].contains(&&*key) {
+            return Err(Error::unsupported(format!("the option {key} in a SQLite URL is not supported")));
+        }
+    }
+    match path.strip_prefix("file:") {
+        _ if path.is_empty() || path.ends_with(":memory:") => {
+            Err(Error::unsupported("a catalog in memory is not supported"))
+        }
+        Some(_) => sqlite(&local_path(&percent_decode_str(path).decode_utf8_lossy())?.to_string_lossy()),
+        None => sqlite(path),
     }
 }
 
@@ -46,11 +65,11 @@ impl SqlCatalog {
         let timeout =
             Duration::from_secs(timeout.map_err(|_| Error::invalid("timeout must be a count of seconds"))?.into());
         let connection = match url.split_once("://").map(|(scheme, rest)| (scheme.split('+').next(), rest)) {
-            _ if let Some(path) = url.strip_prefix("jdbc:sqlite:") => sqlite(path)?,
+            _ if let Some(path) = url.strip_prefix("jdbc:sqlite:") => sqlite_at_url(path)?,
             Some((Some("postgresql" | "postgres" | "jdbc:postgresql"), rest)) => {
                 Postgres::new(rest, get("user"), get("password"), timeout)?
             }
-            Some((Some("sqlite"), rest)) => sqlite(rest.strip_prefix('/').unwrap_or(rest))?,
+            Some((Some("sqlite"), rest)) => sqlite_at_url(rest.strip_prefix('/').unwrap_or(rest))?,
             None if !url.contains('=') => sqlite(url)?,
             _ => return Err(Error::unsupported("its URL must begin with postgresql:// or sqlite://")),
         };

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
-use tokio_postgres::error::Severity;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
-use url::Url;
 
 use super::database::{Connection, Row};
-use super::tls;
+use super::{libpq, tls};
 use crate::error::{Error, ErrorKind, Result};
 
 pub(super) struct Postgres {
@@ -39,36 +38,22 @@ fn typed<'a>(values: &'a [Option<&str>]) -> Vec<(&'a (dyn ToSql + Sync), Type)> 
 impl Postgres {
     /// `address` is what follows the scheme. No error quotes it, as it may hold a password.
     pub fn new(address: &str, user: Option<&str>, password: Option<&str>, timeout: Duration) -> Result<Box<Self>> {
-        let malformed =
-            |cause: &dyn std::fmt::Display| Error::invalid(format!("the database's URL is malformed: {cause}"));
-        let (server, query) = address.split_once('?').unwrap_or((address, ""));
-        let (mut mode, mut roots, mut rest) = (None, None, Url::parse("x:").map_err(|error| malformed(&error))?);
-        for (key, value) in url::form_urlencoded::parse(query.as_bytes()) {
-            match &*key {
-                "sslmode" => mode = Some(value.into_owned()),
-                "sslrootcert" => roots = Some(value.into_owned()),
-                "ssl" => mode = mode.or(Some(if value == "false" { "disable" } else { "verify-full" }.to_owned())),
-                "currentSchema" => {
-                    rest.query_pairs_mut().append_pair("options", &format!("-csearch_path={value}"));
-                }
-                _ => {
-                    rest.query_pairs_mut().append_pair(&key, &value);
-                }
-            }
-        }
-        let query = rest.query().unwrap_or_default().replace('+', "%20");
-        let mut config: Config =
-            format!("postgresql://{server}?{query}").parse().map_err(|error| malformed(&failed(&error)))?;
-        let ambient = |name, is_given: bool| std::env::var(name).ok().filter(|_| !is_given);
-        if let Some(user) = user.map(str::to_owned).or(ambient("PGUSER", config.get_user().is_some())) {
-            config.user(user);
-        }
-        if let Some(password) = password.map(str::to_owned).or(ambient("PGPASSWORD", config.get_password().is_some())) {
-            config.password(password);
-        }
+        let given = [("user", user), ("password", password)].into_iter();
+        let mut settings = libpq::settings(
+            address,
+            given.filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned()))).collect(),
+        )?;
+        let [mode, roots, certificate, key] =
+            ["sslmode", "sslrootcert", "sslcert", "sslkey"].map(|key| settings.remove(key));
         let usual = if roots.as_deref() == Some("system") { "verify-full" } else { "prefer" };
-        let (mode, tls) = tls::configure(mode.as_deref().unwrap_or(usual), roots.as_deref())?;
-        config.ssl_mode(mode).application_name("nunatak");
+        let identity = certificate.as_deref().zip(key.as_deref());
+        let (mode, tls) = tls::configure(mode.as_deref().unwrap_or(usual), roots.as_deref(), identity)?;
+        let pair =
+            |(key, value): (&String, &String)| format!("{key}='{}'", value.replace('\\', "\\\\").replace('\'', "\\'"));
+        let malformed =
+            |error| Error::invalid(format!("the database's URL or a PG variable is malformed: {}", failed(&error)));
+        let mut config: Config = settings.iter().map(pair).collect::<Vec<_>>().join(" ").parse().map_err(malformed)?;
+        config.ssl_mode(mode);
         Ok(Box::new(Self { config, tls: Arc::new(tls), timeout, client: None, is_writing: false }))
     }
 
@@ -117,8 +102,11 @@ impl Connection for Postgres {
     fn commit(&mut self) -> Result<()> {
         let outcome = self.wait(self.client()?.batch_execute("COMMIT"));
         outcome.map_err(|error| error.with_kind(ErrorKind::CommitUnknown))?.map_err(|error| {
-            match error.as_db_error().and_then(|refusal| refusal.parsed_severity()) {
-                Some(Severity::Error) => failed(&error),
+            // Only these say that the transaction was rolled back. 40003, for one, says that nobody knows.
+            match error.code().map(SqlState::code) {
+                Some(code) if code.starts_with("23") || ["40000", "40001", "40002", "40P01"].contains(&code) => {
+                    failed(&error)
+                }
                 _ => failed(&error).with_kind(ErrorKind::CommitUnknown),
             }
         })

@@ -215,6 +215,7 @@ impl Kind {
 }
 
 pub(super) struct Entry {
+    pub namespace: String,
     pub name: String,
     pub metadata_location: String,
     pub kind: Kind,
@@ -225,6 +226,11 @@ impl Entry {
         // Schema V0 has no type column, and a row from its days has a null there.
         let is_table = row.get("iceberg_type").is_none_or(|kind| kind == Kind::Table.name());
         let kind = if is_table { Kind::Table } else { Kind::View };
-        Self { name: take(&mut row, "table_name"), metadata_location: take(&mut row, "metadata_location"), kind }
+        Self {
+            namespace: take(&mut row, "table_namespace"),
+            name: take(&mut row, "table_name"),
+            metadata_location: take(&mut row, "metadata_location"),
+            kind,
+        }
     }
 }

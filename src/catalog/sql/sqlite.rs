@@ -1,6 +1,6 @@
 //! A catalog in a SQLite file.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
@@ -64,6 +64,7 @@ impl Connection for Sqlite {
     fn commit(&mut self) -> Result<()> {
         self.with(|connection| Ok(connection.execute_batch("COMMIT")))?.map_err(|error| {
             match error.sqlite_error_code() {
+                // SQLite has then rolled back, or has not begun to write.
                 Some(ErrorCode::DatabaseBusy | ErrorCode::DiskFull) => self.failed(&error),
                 _ => self.failed(&error).with_kind(ErrorKind::CommitUnknown),
             }
@@ -90,6 +91,10 @@ impl Connection for Sqlite {
         self.with(|connection| {
             connection.prepare_cached(&query.replace('$', "?"))?.query_map(params_from_iter(values), texts)?.collect()
         })
+    }
+
+    fn file(&self) -> Option<&Path> {
+        Some(&self.path)
     }
 
     fn columns(&self, table: &str) -> Result<Vec<String>> {

@@ -2,17 +2,23 @@
 
 use std::sync::Arc;
 
+use rustls::client::WantsClientCert;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres::config::SslMode;
 
 use crate::error::{Error, Result};
 
 /// `roots` is a PEM file to trust in place of the system's certificates. Naming one turns checking on.
-pub(super) fn configure(mode: &str, roots: Option<&str>) -> Result<(SslMode, ClientConfig)> {
+/// `identity` is the PEM files of the client's own certificate and key.
+pub(super) fn configure(
+    mode: &str,
+    roots: Option<&str>,
+    identity: Option<(&str, &str)>,
+) -> Result<(SslMode, ClientConfig)> {
     let (wanted, checks) = match mode {
         "disable" => (SslMode::Disable, false),
         "allow" | "prefer" => (SslMode::Prefer, roots.is_some()),
@@ -28,18 +34,26 @@ pub(super) fn configure(mode: &str, roots: Option<&str>) -> Result<(SslMode, Cli
     let unchecked = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(Error::invalid)?;
+    let chain = |setting: &str, file: &str| {
+        let read = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<std::result::Result<Vec<_>, _>>);
+        read.map_err(|error| Error::invalid(format!("cannot read {setting} {file}: {error}")))
+    };
+    let finish = |builder: ConfigBuilder<ClientConfig, WantsClientCert>| {
+        let Some((certificate, key)) = identity else { return Ok((wanted, builder.with_no_client_auth())) };
+        let key = PrivateKeyDer::from_pem_file(key)
+            .map_err(|error| Error::invalid(format!("cannot read sslkey {key}: {error}")))?;
+        Ok((wanted, builder.with_client_auth_cert(chain("sslcert", certificate)?, key).map_err(Error::invalid)?))
+    };
     if !checks {
-        return Ok((wanted, builder.dangerous().with_custom_certificate_verifier(unchecked).with_no_client_auth()));
+        return finish(builder.dangerous().with_custom_certificate_verifier(unchecked));
     }
     let certificates = match roots.filter(|file| *file != "system") {
-        Some(file) => CertificateDer::pem_file_iter(file)
-            .and_then(Iterator::collect)
-            .map_err(|error| Error::invalid(format!("cannot read sslrootcert {file}: {error}")))?,
+        Some(file) => chain("sslrootcert", file)?,
         None => rustls_native_certs::load_native_certs().certs,
     };
     let mut store = RootCertStore::empty();
     store.add_parsable_certificates(certificates);
-    Ok((wanted, builder.with_root_certificates(store).with_no_client_auth()))
+    finish(builder.with_root_certificates(store))
 }
 
 /// Encrypts without asking who the server is, as `prefer` and `require` do everywhere.

@@ -1,6 +1,8 @@
 //! A warehouse folder as Spark's Hadoop catalog lays it out. Folders are namespaces and tables, and
 //! a commit is the creation of the next `vN.metadata.json`.
 
+mod spark;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -12,8 +14,9 @@ use crate::error::{Error, Result};
 use crate::iceberg::metadata_files::{self, NextVersion, VERSION_HINT, version_of};
 use crate::iceberg::spec::metadata::TableMetadata;
 use crate::iceberg::{CommitOutcome, IcebergTable, StoredTable, TableCommit, TableId, TableOperations};
-use crate::storage::location::{is_same_folder, join, local_path, split};
+use crate::storage::location::{below, is_same_folder, join, local_path, split};
 use crate::storage::{FolderEntry, MAX_CONCURRENT_REQUESTS, Storage, Syncing};
+use crate::table::folder::check_has_only;
 
 #[derive(Debug)]
 pub(super) struct HadoopCatalog {
@@ -81,6 +84,18 @@ impl HadoopCatalog {
     }
 }
 
+/// Whether a file in a table's folder is named as Iceberg's writers name theirs, by a UUID after at most some numbers.
+fn is_left_by_a_writer(folder: &str, file: &str) -> bool {
+    let name = split(file).1.trim_start_matches('.').trim_start_matches("snap-");
+    let starts = std::iter::successors(Some(name), |rest| {
+        rest.split_once('-')
+            .filter(|(number, _)| number.bytes().all(|byte| byte.is_ascii_digit()))
+            .map(|(_, rest)| rest)
+    });
+    below(folder, file).is_some_and(|path| path.starts_with("data/") || path.starts_with("metadata/"))
+        && starts.filter_map(|rest| rest.get(..36)).any(|id| id.parse::<uuid::Uuid>().is_ok())
+}
+
 #[async_trait]
 impl TableOperations for HadoopCatalog {
     fn name(&self) -> &str {
@@ -92,6 +107,7 @@ impl TableOperations for HadoopCatalog {
         let Some(location) = metadata_files::newest(&storage, &self.table_folder(id)?).await? else {
             return Ok(None);
         };
+        // A version hint can name a file of another catalog's.
         let is_ours = split(&location).1.starts_with('v');
         let mut table = metadata_files::open(&storage, location).await?;
         if !is_ours {
@@ -113,7 +129,9 @@ impl TableOperations for HadoopCatalog {
         }
         let (io, location) = (self.storage.io(), join(&folder, &format!("v{}{}", next.version, next.suffix)));
         files.wait().await?;
-        if !io.publish(&location, next.content.clone(), false).await? {
+        if !io.publish(&location, next.content.clone(), false).await?
+            || spark::secure(&self.storage, &location, &next.content, next.version).await? == CommitOutcome::LostRace
+        {
             return Ok(CommitOutcome::LostRace);
         }
         next.check_is_first(&self.storage).await?;
@@ -171,7 +189,10 @@ impl Catalog for HadoopCatalog {
             Some(asked) if !is_same_folder(asked, &folder) => {
                 Err(Error::invalid(format!("a Hadoop catalog keeps table {id} at {folder}, not at {asked}")))
             }
-            _ => Ok(folder),
+            // The name leaves no other folder to choose, so what a killed writer left must not bar it.
+            _ => {
+                check_has_only(&self.storage, &folder, |file| is_left_by_a_writer(&folder, file)).await.map(|()| folder)
+            }
         }
     }
 
