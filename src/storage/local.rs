@@ -124,20 +124,16 @@ impl FileIo for LocalFileIo {
                 output.sync_content()?;
                 if replace {
                     remove_checksum(&target);
-                    return fs::rename(&staged, &target);
+                    return fs::rename(&staged, &target).map(|()| Ok(true));
                 }
-                // Unlike rename, a link fails if the name is taken.
-                fs::hard_link(&staged, &target)
+                Ok(link(&staged, &target, &content))
             });
             let _ = fs::remove_file(&staged);
-            match placed {
-                Ok(()) => match sync_parent(&target) {
-                    Ok(()) => Ok(true),
-                    Err(error) => Err(Error::from(error).with_kind(ErrorKind::CommitUnknown)),
-                },
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-                Err(error) => Err(error.into()),
+            let is_placed = placed??;
+            if is_placed {
+                sync_parent(&target).map_err(|error| Error::from(error).with_kind(ErrorKind::CommitUnknown))?;
             }
+            Ok(is_placed)
         })
         .await
         .context(|| format!("cannot write {location}"))
@@ -207,6 +203,21 @@ impl OutputFile for LocalFile {
     }
 }
 
+/// Gives a file a second name, unless that is taken. Unlike a rename, a link fails then.
+fn link(staged: &Path, target: &Path, content: &[u8]) -> Result<bool> {
+    use io::ErrorKind::*;
+    let Err(error) = fs::hard_link(staged, target) else { return Ok(true) };
+    // Over NFS the link can be made and its reply lost, so that the client's second try finds the name taken.
+    match (absent_as_none(fs::read(target)), error.kind()) {
+        (Ok(Some(found)), _) => Ok(found == content),
+        (Ok(None), AlreadyExists) => Ok(false),
+        (_, NotFound | PermissionDenied | QuotaExceeded | ReadOnlyFilesystem | StorageFull | Unsupported) => {
+            Err(error.into())
+        }
+        _ => Err(Error::from(error).with_kind(ErrorKind::CommitUnknown)),
+    }
+}
+
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(task_failed)?
 }
@@ -235,9 +246,11 @@ fn create_folders(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// A name is durable only once the folder that holds it is synced.
 fn sync_parent(path: &Path) -> io::Result<()> {
-    match path.parent() {
-        Some(parent) if cfg!(unix) => File::open(parent)?.sync_all(),
-        _ => Ok(()),
+    let Some(parent) = path.parent().filter(|_| cfg!(unix)) else { return Ok(()) };
+    match File::open(parent)?.sync_all() {
+        // Some SMB and FUSE mounts cannot sync a folder. PostgreSQL and SQLite go on too.
+        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
+        synced => synced,
     }
 }
 

@@ -4,6 +4,7 @@
 mod access;
 mod bucket;
 mod cache;
+mod export;
 mod lease;
 mod local;
 pub(crate) mod location;
@@ -19,11 +20,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::execution::object_store::ObjectStoreRegistry;
 use futures::{Stream, StreamExt};
+use object_store::ObjectStore;
 
 #[cfg(feature = "distributed")]
 pub(crate) use access::Access;
-pub(crate) use bucket::{AwsIdentity, MAX_PAUSE, Meter, retry_after};
+pub(crate) use bucket::{AwsIdentity, MAX_PAUSE, Meter, ODD_KEY, is_folder, is_folder_marker, odd_key, retry_after};
 pub(crate) use cache::Cache;
+pub(crate) use export::Export;
 pub(crate) use lease::{Grant, Vendor};
 pub(crate) use local::LocalFileIo;
 pub(crate) use properties::StorageProperties;
@@ -200,6 +203,11 @@ impl Storage {
         self.with_buckets(|buckets| buckets.meter = Meter::default())
     }
 
+    /// For files that can be replaced, so that nothing cached of an earlier one is used.
+    pub fn with_own_cache(&self) -> Self {
+        Self { cache: Arc::default(), ..self.clone() }
+    }
+
     pub fn meter(&self) -> &Meter {
         &self.io.buckets.meter
     }
@@ -216,6 +224,11 @@ impl Storage {
 
     pub fn registry(&self) -> Arc<dyn ObjectStoreRegistry> {
         Arc::new(Registry(self.io.buckets.clone()))
+    }
+
+    /// Makes [`Storage::registry`] know a store for as long as it lives, and gives its URL.
+    pub fn lend(&self, store: &Arc<dyn ObjectStore>) -> String {
+        self.io.buckets.stores.lend(store)
     }
 
     /// Waits, for a few seconds at most, until discarded files have left their buckets.

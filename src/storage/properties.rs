@@ -168,7 +168,7 @@ impl StorageProperties {
         self.0.keys().any(|key| cloud_of(key) == cloud)
     }
 
-    pub(super) fn has_credentials(&self, cloud: &str) -> bool {
+    pub(crate) fn has_credentials(&self, cloud: &str) -> bool {
         self.0.keys().any(|key| cloud_of(key) == cloud && is_among(key, &CREDENTIALS))
     }
 

@@ -1,4 +1,4 @@
-//! Our way into buckets as DataFusion wants it, for plain files and COPY.
+//! Our way into buckets as DataFusion wants it, for text files and its external tables.
 
 use std::fmt;
 use std::sync::Arc;
@@ -30,8 +30,11 @@ impl ObjectStoreRegistry for Registry {
     }
 
     fn get_store(&self, url: &Url) -> datafusion::error::Result<Arc<dyn ObjectStore>> {
+        let bucket = url[..Position::BeforePath].to_owned();
+        if let Some(store) = self.0.stores.lent(&bucket) {
+            return Ok(store);
+        }
         self.0.stores.registry.get_store(url).or_else(|_| {
-            let bucket = url[..Position::BeforePath].to_owned();
             Cloud::of(&bucket)?;
             Ok(Arc::new(Bucket { buckets: self.0.clone(), bucket }) as _)
         })

@@ -15,8 +15,11 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use aws_smithy_http_client::tls::Provider;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use aws_types::service_config::ServiceConfigKey;
 use object_store::CredentialProvider;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential, AwsCredentialProvider};
+
+use super::delete::SingleDelete;
 
 use super::stores::{Connection, Store, endpoint};
 use super::{failed, wrapped};
@@ -80,7 +83,9 @@ impl AwsIdentity {
             }
             None => config.credentials_provider().ok_or_else(no_credentials)?,
         };
-        let endpoint = get("s3.endpoint").or_else(|| std::env::var("AWS_ENDPOINT_URL_S3").ok());
+        // S3's own endpoint, in a variable or in the profile's `services`, goes before the one for all services.
+        let key = ServiceConfigKey::builder().service_id("S3").env("AWS_ENDPOINT_URL").profile("endpoint_url").build();
+        let endpoint = get("s3.endpoint").or_else(|| config.service_config()?.load_config(key.ok()?));
         Ok(Self { region, endpoint: endpoint.or(config.endpoint_url().map(str::to_owned)), source, held: None.into() })
     }
 
@@ -136,16 +141,18 @@ pub(super) async fn open(Connection { authority, properties, network, retries }:
     // A dot in the name would not fit the certificate, and an IP address takes no name before it.
     let by_host = by_host.unwrap_or(server.is_none() && !authority.contains('.'))
         && server.as_ref().is_none_or(|url| url.domain().is_some());
+    let (is_express, region) = (server.is_none() && authority.ends_with("--x-s3"), identity.region.clone());
+    let credentials: AwsCredentialProvider = Arc::new(identity);
     let mut builder = AmazonS3Builder::new()
         .with_bucket_name(authority)
-        .with_region(&identity.region)
+        .with_region(&region)
         .with_virtual_hosted_style_request(by_host)
-        .with_s3_express(server.is_none() && authority.ends_with("--x-s3"))
+        .with_s3_express(is_express)
         .with_skip_signature(properties.flag("s3.anonymous")?.unwrap_or(false))
         .with_request_payer(properties.flag("s3.requester-pays")?.unwrap_or(false))
         .with_retry(retries)
         .with_http_connector(network)
-        .with_credentials(Arc::new(identity));
+        .with_credentials(Arc::clone(&credentials));
     if let Some(url) = &server {
         let url = url.as_str().trim_end_matches('/');
         builder = builder.with_endpoint(if by_host {
@@ -154,7 +161,9 @@ pub(super) async fn open(Connection { authority, properties, network, retries }:
             url.into()
         });
     }
-    Store::new(encrypting(builder, properties)?.build(), server.is_none())
+    // A directory bucket signs with a session's keys, which we don't have, and takes batches.
+    let single_delete = (!is_express).then_some(SingleDelete::Aws { credentials, region });
+    Ok(Store { single_delete, ..Store::new(encrypting(builder, properties)?.build(), server.is_none())? })
 }
 
 fn encrypting(builder: AmazonS3Builder, properties: &StorageProperties) -> Result<AmazonS3Builder> {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 
+use super::delete::SingleDelete;
 use super::stores::{Connection, Store, endpoint};
 use crate::error::{Error, Result};
 
@@ -55,10 +56,9 @@ pub(super) fn open(Connection { authority, properties, network, retries }: Conne
     let given = settings.into_iter().filter_map(|(key, value)| Some((key, value?)));
     let builder = given.fold(builder, |builder, (key, value)| builder.with_config(key, value));
     let is_azure = server.as_ref().and_then(|url| url.host_str()).is_none_or(is_of_azure);
-    Store::new(
-        builder.with_container_name(container).with_retry(retries).with_http_connector(network).build(),
-        is_azure,
-    )
+    let built = builder.with_container_name(container).with_retry(retries).with_http_connector(network).build();
+    let single_delete = built.as_ref().ok().map(|store| SingleDelete::Azure(store.credentials().clone()));
+    Ok(Store { single_delete, ..Store::new(built, is_azure)? })
 }
 
 fn is_of_azure(host: &str) -> bool {

@@ -16,8 +16,12 @@ use crate::storage::{FileEntry, FileIo, FolderEntry, Links, MAX_CONCURRENT_REQUE
 /// Keeps a folder that has no files, as a bucket knows only keys.
 const FOLDER_MARKER: &str = ".nunatak-folder";
 
+pub(crate) fn is_folder_marker(name: &str) -> bool {
+    name == FOLDER_MARKER
+}
+
 /// Hadoop marks a folder by an empty key that ends in a slash, and a listing drops the slash.
-fn is_folder(object: &ObjectMeta) -> bool {
+pub(crate) fn is_folder(object: &ObjectMeta) -> bool {
     object.size == 0 && object.location.filename().is_none_or(|name| !name.contains('.') && !name.starts_with('_'))
 }
 
@@ -134,7 +138,7 @@ impl FileIo for Buckets {
     }
 
     async fn delete(&self, location: &str) -> Result<()> {
-        let deleted = self.request(location, |store, key| async move { store.objects.delete(&key).await }).await;
+        let deleted = self.request(location, |store, key| async move { store.delete(&key).await }).await;
         unless_missing(deleted).map(drop).context(|| format!("cannot delete {location}"))
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use object_store::StaticCredentialProvider;
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
 
+use super::federation::ExternalAccount;
 use super::stores::{Connection, Store, endpoint};
 use crate::error::Result;
 
@@ -18,8 +19,11 @@ pub(super) fn open(Connection { authority, properties, network, retries }: Conne
         let credential = GcpCredential { bearer: token.unwrap_or_default().to_owned() };
         builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
     }
-    if let Some(file) = properties.get("gcs.service-account-file") {
-        builder = builder.with_service_account_path(file);
+    let file = properties.get("gcs.service-account-file");
+    let may_be_external = token.is_none() && !is_anonymous;
+    match may_be_external.then(|| ExternalAccount::open(file, &network)).transpose()?.flatten() {
+        Some(account) => builder = builder.with_credentials(Arc::new(account)),
+        None => builder = file.into_iter().fold(builder, |builder, file| builder.with_service_account_path(file)),
     }
     let server = properties.get("gcs.service.host").map(|text| endpoint("gcs.service.host", text)).transpose()?;
     if let Some(url) = &server {

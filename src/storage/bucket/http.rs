@@ -14,6 +14,9 @@ use object_store::client::{HttpClient, HttpConnector, HttpError, HttpErrorKind, 
 use object_store::client::{HttpResponse, HttpResponseBody, HttpService};
 use tokio::time::timeout;
 
+use super::delete::SingleDelete;
+use super::odd_keys;
+
 /// A server that asks for a longer one ends the statement.
 pub(crate) const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// An upload's time limit grows as if it went this slowly.
@@ -99,8 +102,14 @@ impl Network {
 
 #[async_trait]
 impl HttpService for Network {
-    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let single_delete = request.extensions_mut().remove::<SingleDelete>();
+        if let Some(delete) = &single_delete {
+            delete.convert(&mut request).await.map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?;
+        }
         let (uri, is_head) = (request.uri(), request.method() == Method::HEAD);
+        let is_listing =
+            uri.query().is_some_and(|query| query.split('&').any(|pair| ["list-type=2", "comp=list"].contains(&pair)));
         let server = uri.authority().map(ToString::to_string).unwrap_or_default();
         let doubt = request.extensions().get::<Doubt>().cloned().unwrap_or_default();
         let reply = self.exchange(request, &server).await;
@@ -114,13 +123,23 @@ impl HttpService for Network {
             Err(error) => error.kind() != HttpErrorKind::Connect,
         };
         doubt.0.fetch_or(is_in_doubt, Ordering::SeqCst);
-        let (head, body) = reply?.into_parts();
+        let (mut head, mut body) = reply?.into_parts();
         if head.status.is_success() {
+            if single_delete.is_some() {
+                // It is the answer to a HEAD that `object_store` waits for.
+                head.status = StatusCode::NOT_FOUND;
+            } else if is_listing {
+                body = odd_keys::rename_in(String::from_utf8_lossy(&body.bytes().await?).into_owned()).into();
+            }
             return Ok(HttpResponse::from_parts(head, body));
         }
         let body = Limited::new(body, MAX_ERROR_BYTES).collect().await.unwrap_or_default().to_bytes();
         let cause = gist(&String::from_utf8_lossy(&body));
         let answer = format!("{server} answered {} {cause}", head.status).trim_end().to_owned();
+        // S3 calls an upload that stalled a bad request. Under this status it is sent again.
+        if head.status == StatusCode::BAD_REQUEST && cause.starts_with("RequestTimeout:") {
+            head.status = StatusCode::REQUEST_TIMEOUT;
+        }
         let region = head.headers.get("x-amz-bucket-region").and_then(|region| region.to_str().ok());
         match (head.status.as_u16(), retry_after(&head.headers)) {
             (301 | 400, _) if let Some(region) = region.filter(|_| !cause.contains("Token")) => {

@@ -3,9 +3,12 @@
 mod adapter;
 mod aws;
 mod azure;
+mod delete;
+mod federation;
 mod files;
 mod gcs;
 mod http;
+mod odd_keys;
 mod publish;
 mod stores;
 mod upload;
@@ -19,8 +22,10 @@ use object_store::path::Path as Key;
 
 pub(super) use self::adapter::Registry;
 pub(crate) use self::aws::AwsIdentity;
+pub(crate) use self::files::{is_folder, is_folder_marker};
 use self::http::Failure;
 pub(crate) use self::http::{MAX_PAUSE, retry_after};
+pub(crate) use self::odd_keys::{ODD_KEY, odd_key};
 use self::stores::Store;
 pub(super) use self::stores::Stores;
 use super::StorageProperties;

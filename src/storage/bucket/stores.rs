@@ -1,6 +1,7 @@
 //! A session's clients of buckets, one for each bucket and set of properties.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use datafusion::execution::object_store::ObjectStoreRegistry;
@@ -11,6 +12,7 @@ use tokio::sync::OnceCell;
 use tokio::task::JoinHandle;
 use url::Url;
 
+use super::delete::SingleDelete;
 use super::http::Network;
 use super::{aws, azure, failed, gcs};
 use crate::error::{Error, ErrorKind, Result};
@@ -27,6 +29,7 @@ pub(super) struct Store {
     /// `None` for the application's store, which we know only as an `ObjectStore`.
     pub parts: Option<Arc<dyn MultipartStore>>,
     pub part_bytes: usize,
+    pub single_delete: Option<SingleDelete>,
     /// Whether it refuses to create a key that exists, once that is known.
     pub creates_atomically: OnceCell<bool>,
 }
@@ -39,6 +42,8 @@ pub(in crate::storage) struct Stores {
     client: OnceCell<reqwest::Client>,
     open: quick_cache::sync::Cache<(String, StorageProperties), Arc<Store>>,
     cleanups: Mutex<Vec<JoinHandle<()>>>,
+    /// The stores that statements have made for themselves, by their URLs.
+    lent: Mutex<HashMap<String, Weak<dyn ObjectStore>>>,
 }
 
 /// What every cloud's client is built from.
@@ -65,6 +70,7 @@ impl Store {
             parts: Some(Arc::clone(&store) as _),
             objects: store,
             part_bytes: 0,
+            single_delete: None,
             creates_atomically: OnceCell::new_with(is_known_atomic.then_some(true)),
         })
     }
@@ -72,8 +78,19 @@ impl Store {
 
 impl Stores {
     pub fn new(registry: Arc<dyn ObjectStoreRegistry>) -> Self {
-        let (properties, client, cleanups) = Default::default();
-        Self { registry, properties, client, open: quick_cache::sync::Cache::new(MAX_STORES), cleanups }
+        let (properties, client, cleanups, lent) = Default::default();
+        Self { registry, properties, client, open: quick_cache::sync::Cache::new(MAX_STORES), cleanups, lent }
+    }
+
+    pub fn lend(&self, store: &Arc<dyn ObjectStore>) -> String {
+        let (url, mut lent) = (format!("nunatak://{}", uuid::Uuid::new_v4()), self.lent.lock());
+        lent.retain(|_, store| store.strong_count() > 0);
+        lent.insert(url.clone(), Arc::downgrade(store));
+        url
+    }
+
+    pub fn lent(&self, url: &str) -> Option<Arc<dyn ObjectStore>> {
+        self.lent.lock().get(url)?.upgrade()
     }
 
     pub fn registered(&self, bucket: &str) -> Option<Arc<dyn ObjectStore>> {
@@ -97,7 +114,13 @@ impl Stores {
         {
             let known = self.open.get(&key).filter(|known| Arc::ptr_eq(&known.objects, &objects));
             return Ok(known.unwrap_or_else(|| {
-                let store = Arc::new(Store { objects, parts: None, part_bytes, creates_atomically: OnceCell::new() });
+                let store = Arc::new(Store {
+                    objects,
+                    parts: None,
+                    part_bytes,
+                    single_delete: None,
+                    creates_atomically: OnceCell::new(),
+                });
                 self.open.insert(key, Arc::clone(&store));
                 store
             }));
