@@ -127,7 +127,7 @@ pub mod internal {
     #[cfg(feature = "distributed")]
     pub use crate::distributed::{Address, Executor, Listener, Scheduler};
     pub use crate::error::nearest;
-    pub use crate::sql::{PartitionLayout, split_statements};
+    pub use crate::sql::{PartitionLayout, Splitter, split_statements};
     use crate::table::arrays::printable as printable_array;
 
     /// What can follow a table's name and a dot.

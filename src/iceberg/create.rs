@@ -12,7 +12,7 @@ use crate::storage::Storage;
 use crate::table::schema::descendants;
 use crate::table::{Change, Operation, Predicate, Table};
 
-const NEW_TABLE_PROPERTIES: [(&str, &str); 4] = [
+pub(crate) const NEW_TABLE_PROPERTIES: [(&str, &str); 4] = [
     ("write.parquet.compression-codec", "zstd"),
     ("write.delete.mode", "merge-on-read"),
     ("write.update.mode", "merge-on-read"),
@@ -26,7 +26,24 @@ pub(crate) struct Site {
     pub uuid: Option<String>,
     /// They go before the statement's.
     pub properties: BTreeMap<String, String>,
+    /// For what the statement leaves unsaid.
+    pub default_properties: Vec<(&'static str, &'static str)>,
+    pub default_format_version: Option<u32>,
     pub storage: Storage,
+}
+
+impl Site {
+    /// For a catalog that decides only the folder.
+    pub fn at(location: String, storage: &Storage) -> Self {
+        Self {
+            location,
+            uuid: None,
+            properties: BTreeMap::new(),
+            default_properties: NEW_TABLE_PROPERTIES.into(),
+            default_format_version: None,
+            storage: storage.clone(),
+        }
+    }
 }
 
 impl IcebergTable {
@@ -38,7 +55,10 @@ impl IcebergTable {
         mut draft: Draft,
     ) -> Result<Self> {
         draft.properties.extend(site.properties);
-        for (key, value) in NEW_TABLE_PROPERTIES {
+        if let Some(version) = site.default_format_version.filter(|_| !draft.states_format_version()) {
+            draft.format_version = version;
+        }
+        for (key, value) in site.default_properties {
             draft.properties.entry(key.to_owned()).or_insert_with(|| value.to_owned());
         }
         let uuid = site.uuid.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());

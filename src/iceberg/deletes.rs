@@ -13,7 +13,7 @@ use super::spec::manifest::{DELETE_FILE_PATH_ID, DELETE_POS_ID};
 use super::spec::puffin;
 use crate::error::{Context, Error, Result};
 use crate::scan::read_columns;
-use crate::storage::{Storage, Written, location};
+use crate::storage::{Storage, Syncing, Written, location};
 use crate::table::{
     DeleteFile, DeleteKind, Field, MetricsMode, NewDeletes, NewFile, Partition, PartitionSpec, Positions, Primitive,
     ScanFile, WriteSettings, vector,
@@ -85,22 +85,20 @@ pub(super) async fn load_position_file(
     Ok((by_path.into_iter().collect(), bytes))
 }
 
-/// One Puffin file for all of them.
+/// One Puffin file for each, because DuckDB 1.5.5 applies the wrong vector to a data file when several share one.
 pub(super) async fn write_vectors(
     deletes: &[(Arc<ScanFile>, Positions)],
     settings: &WriteSettings,
     written: &Written,
 ) -> Result<Vec<NewDeletes>> {
-    let (content, ranges) = puffin::encode(deletes.iter().map(|(file, positions)| (&*file.path, positions)))?;
-    let (path, size) = (
-        location::join(&settings.data_folder, &format!("{}-deletes.puffin", uuid::Uuid::new_v4())),
-        content.len() as u64,
-    );
-    written.put(&path, content).await?;
-    let describe = |((data, positions), range): (&(Arc<ScanFile>, Positions), _)| {
-        NewDeletes::vector(data, positions, (&path, size), range)
-    };
-    Ok(deletes.iter().zip(ranges).map(describe).collect())
+    let (mut vectors, mut syncing) = (Vec::new(), Syncing::default());
+    for (data, positions) in deletes {
+        let (content, range) = puffin::encode_vector(&data.path, positions)?;
+        let path = location::join(&settings.data_folder, &format!("{}-deletes.puffin", uuid::Uuid::new_v4()));
+        vectors.push(NewDeletes::vector(data, positions, (&path, content.len() as u64), range));
+        syncing = written.put_all(vec![(path, content)], syncing).await?;
+    }
+    syncing.wait().await.map(|()| vectors)
 }
 
 /// One file for each data file, so that the next change to it can replace that file whole.

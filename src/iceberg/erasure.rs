@@ -3,14 +3,17 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::IcebergTable;
 use super::planning::{FileFilter, scan_file};
 use super::spec::manifest::Content;
 use super::spec::manifest_list::ManifestFile;
-use crate::error::Result;
-use crate::table::{Predicate, ScanFile};
+use crate::error::{Error, Result};
+use crate::scan::stored_field_ids;
+use crate::storage::MAX_CONCURRENT_REQUESTS;
+use crate::table::schema::descendants;
+use crate::table::{Predicate, ScanFile, Table};
 
 impl IcebergTable {
     async fn all_manifests(&self) -> Result<Vec<ManifestFile>> {
@@ -34,6 +37,26 @@ impl IcebergTable {
                 .collect::<Result<Vec<_>>>()
         });
         Ok(files.try_concat().await?.into_iter().collect::<HashMap<_, _>>().into_values().collect())
+    }
+
+    /// The data files of every snapshot that store a column which the table no longer has.
+    pub async fn files_with_dropped_columns(&self) -> Result<Vec<Arc<str>>> {
+        let (schema, last_id) = (self.schema(), self.metadata().last_column_id);
+        let current: HashSet<_> = descendants(&schema.fields).map(|field| field.id).collect();
+        if (1..=last_id).all(|id| current.contains(&id)) {
+            return Ok(Vec::new());
+        }
+        let look = |file: Arc<ScanFile>| {
+            let current = &current;
+            async move {
+                let ids = stored_field_ids(self.storage(), &file, self.column_matching()).await?;
+                let is_dropped = |id: &i32| *id <= last_id && !current.contains(id);
+                Ok::<_, Error>(ids.iter().any(is_dropped).then(|| Arc::clone(&file.path)))
+            }
+        };
+        let looks: Vec<_> = self.files_ever(&Predicate::True).await?.into_iter().map(look).collect();
+        let found: Vec<_> = stream::iter(looks).buffer_unordered(MAX_CONCURRENT_REQUESTS).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
     }
 
     /// The snapshots that have a data file whose verdict is true, or what may show the rows' values

@@ -1,19 +1,22 @@
 //! Expires snapshots, and then deletes the files that only they reached.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::reach::{FileKind, Reach};
-use super::spec::metadata::{MAIN_BRANCH, SnapshotRef};
+use super::spec::metadata::{MAIN_BRANCH, Snapshot, SnapshotRef, TableMetadata};
 use super::spec::update::{Requirement, Update};
 use super::version::find_snapshot;
 use super::{Attempt, IcebergTable};
 use crate::error::{Context, Error, Result};
 use crate::table::Table;
 
-/// A branch's own retention goes before `older_than` and `retain_last`, and they before the table's.
+/// A branch's own retention goes before these, and they before the table's.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Expiry {
+    /// As in Spark, snapshots that were made before this time go. Without it, a snapshot's age counts from when it was
+    /// replaced, because until then a query may have begun to read it.
     pub older_than: Option<i64>,
+    pub max_age_ms: Option<i64>,
     pub retain_last: Option<i64>,
     /// If given, exactly these go.
     pub snapshot_ids: Option<Vec<i64>>,
@@ -25,6 +28,21 @@ pub(crate) struct Expired {
     pub refs: Vec<String>,
     pub snapshot_ids: Vec<i64>,
     pub files: Vec<(FileKind, String)>,
+}
+
+/// When each snapshot last stopped being the head of a branch, as far as the metadata shows.
+fn replacement_times(metadata: &TableMetadata) -> HashMap<i64, i64> {
+    let log = &metadata.snapshot_log;
+    let by_child = metadata.snapshots.iter().filter_map(|child| Some((child.parent_snapshot_id?, child.timestamp_ms)));
+    let by_log = log.windows(2).map(|pair| (pair[0].snapshot_id, pair[1].timestamp_ms));
+    // CREATE OR REPLACE with no rows leaves the main branch with no snapshot, and the log with no entry for that.
+    let emptied = log.last().filter(|_| metadata.current_snapshot_id.is_none());
+    let emptied = emptied.map(|entry| (entry.snapshot_id, metadata.last_updated_ms));
+    let mut times = HashMap::new();
+    for (id, time) in by_child.chain(by_log).chain(emptied) {
+        times.entry(id).and_modify(|latest| *latest = time.max(*latest)).or_insert(time);
+    }
+    times
 }
 
 impl IcebergTable {
@@ -42,7 +60,12 @@ impl IcebergTable {
             };
         }
         let [max_snapshot_age, min_snapshots, max_ref_age] = self.properties().retention()?;
-        let older_than = expiry.older_than.unwrap_or(now.saturating_sub(max_snapshot_age));
+        let older_than = expiry.older_than.unwrap_or(now.saturating_sub(expiry.max_age_ms.unwrap_or(max_snapshot_age)));
+        let replaced = replacement_times(metadata);
+        let is_young = |snapshot: &Snapshot, since: i64| match replaced.get(&snapshot.snapshot_id) {
+            Some(time) if expiry.older_than.is_none() => *time > since,
+            _ => snapshot.timestamp_ms >= since,
+        };
         let own = |head: &SnapshotRef, key: &str| head.extra.get(key).and_then(|value| value.as_i64());
         let (mut refs, mut kept, mut on_a_branch) = (Vec::new(), HashSet::new(), HashSet::new());
         for (name, head) in &metadata.refs {
@@ -55,17 +78,15 @@ impl IcebergTable {
             let since = own(head, "max-snapshot-age-ms").map_or(older_than, |age| now.saturating_sub(age));
             let least = own(head, "min-snapshots-to-keep").or(expiry.retain_last).unwrap_or(min_snapshots);
             let history: Vec<_> = metadata.ancestors(Some(head.snapshot_id).filter(|_| head.is_branch())).collect();
-            let wanted = history
-                .iter()
-                .zip(0..)
-                .take_while(|(snapshot, index)| *index < least || snapshot.timestamp_ms >= since);
+            let wanted =
+                history.iter().zip(0..).filter(|(snapshot, index)| *index < least || is_young(snapshot, since));
             kept.extend(wanted.map(|(snapshot, _)| snapshot.snapshot_id));
             on_a_branch.extend(history.iter().map(|snapshot| snapshot.snapshot_id));
         }
         // A young snapshot on no branch may be staged, or wanted back after a rollback.
         let gone = metadata.snapshots.iter().filter(|snapshot| {
             !kept.contains(&snapshot.snapshot_id)
-                && (on_a_branch.contains(&snapshot.snapshot_id) || snapshot.timestamp_ms < older_than)
+                && (on_a_branch.contains(&snapshot.snapshot_id) || !is_young(snapshot, older_than))
         });
         Ok(Expired { refs, snapshot_ids: gone.map(|snapshot| snapshot.snapshot_id).collect(), files: Vec::new() })
     }
@@ -114,7 +135,10 @@ impl IcebergTable {
         attempt.requirements.push(Requirement::LastSequenceNumber(metadata.last_sequence_number));
         metadata.refs.keys().for_each(|name| attempt.require_ref(self, name));
         attempt.updates.extend(expired.refs.iter().cloned().map(Update::RemoveSnapshotRef));
-        attempt.updates.extend((!ids.is_empty()).then_some(Update::RemoveSnapshots(ids)));
+        if !ids.is_empty() {
+            attempt.updates.extend(self.hand_down_keys(&ids)?);
+            attempt.updates.push(Update::RemoveSnapshots(ids));
+        }
         Ok((attempt, expired))
     }
 }

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 use percent_encoding::percent_decode_str;
 
-use super::metadata_files::version_of;
+use super::properties::NAME_MAPPING;
 use super::{Draft, IcebergTable};
 use crate::error::{Context, Error, Result};
 use crate::scan::ForeignFile;
-use crate::storage::Links;
-use crate::storage::location::{Spelling, below, is_same_folder, join, split};
+use crate::storage::location::{Spelling, below, split};
+use crate::storage::{Links, ODD_KEY, odd_key};
+use crate::table::folder::enclosing_table;
 use crate::table::{
     Change, Operation, Partition, PartitionSpec, Predicate, Primitive, RowCommand, Table, Transform, UTC, Value,
 };
 
-const NAME_MAPPING: &str = "schema.name-mapping.default";
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 impl IcebergTable {
@@ -37,7 +37,10 @@ impl IcebergTable {
             )));
         }
         let (mut mapping, mut found) = (self.name_mapping().cloned().unwrap_or_default(), Vec::new());
-        self.check_is_in_no_other_table(&folder).await?;
+        // That table's upkeep would delete the files, and they may hold deleted rows.
+        if let Some(other) = enclosing_table(self.storage(), split(&folder).0, Some(&self.metadata().location)).await {
+            return Err(Error::invalid(format!("{folder} is a part of the table at {other}; load it with INSERT")));
+        }
         let mut listed = self.storage().io().walk(&folder, Links::Follow).await?;
         listed.sort_by(|a, b| a.location.cmp(&b.location));
         for entry in listed {
@@ -47,6 +50,9 @@ impl IcebergTable {
                     "{folder} holds a table, whose files may hold deleted rows; see register_table"
                 )));
             }
+            if names.contains(&ODD_KEY) {
+                return Err(odd_key(split(&entry.location).0));
+            }
             let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
             let pairs = names[..names.len() - 1].iter().filter_map(|name| name.split_once('='));
             let values: BTreeMap<_, _> =
@@ -55,7 +61,7 @@ impl IcebergTable {
             if is_hidden || wanted.iter().any(|(key, value)| values.get(&key.to_lowercase()) != Some(value)) {
                 continue;
             }
-            let file = ForeignFile::open(self.storage(), &entry).await?;
+            let file = ForeignFile::open(self.storage(), &entry.location.as_str().into(), entry.size).await?;
             let about = || format!("cannot add {}", entry.location);
             mapping.learn(&self.schema().fields, file.columns()).context(about)?;
             found.push((self.folder_partition(&settings.spec, values, &file).context(about)?, file));
@@ -90,22 +96,6 @@ impl IcebergTable {
         let change = Change { added_files, ..Change::new(operation, self.snapshot_id(), read_filter) };
         self.context.begin_sending();
         self.stage_alter(draft)?.commit(&change).await.map(|_| counts)
-    }
-
-    /// That table's upkeep would delete the files, and they may hold deleted rows.
-    async fn check_is_in_no_other_table(&self, folder: &str) -> Result<()> {
-        let mut above = split(folder).0;
-        while !above.is_empty() && !is_same_folder(above, &self.metadata().location) {
-            // A folder that we may not list is no table that we could harm.
-            let list = async |name| self.storage().io().list(&join(above, name)).await.unwrap_or_default();
-            if list("metadata").await.iter().any(|entry| version_of(&entry.name).is_some())
-                || !list("_delta_log").await.is_empty()
-            {
-                return Err(Error::invalid(format!("{folder} is a part of the table at {above}; load it with INSERT")));
-            }
-            above = split(above).0;
-        }
-        Ok(())
     }
 
     fn folder_partition(

@@ -37,7 +37,7 @@ pub(crate) fn version_of(location: &str) -> Option<u64> {
     stem.strip_prefix('v').unwrap_or(stem).split(['-', '.']).next()?.parse().ok()
 }
 
-/// The newest metadata file of the table in `folder`, if it holds one.
+/// The current metadata file of the table in `folder`, if it holds one. Fails if only a catalog can tell which that is.
 pub(crate) async fn newest(storage: &Storage, folder: &str) -> Result<Option<String>> {
     let (io, folder) = (storage.io(), &join(folder, "metadata"));
     let numbered = async |version: u64| {
@@ -46,23 +46,32 @@ pub(crate) async fn newest(storage: &Storage, folder: &str) -> Result<Option<Str
         let found = futures::future::try_join_all(names.each_ref().map(|name| io.version(name))).await?;
         Ok::<_, Error>(names.into_iter().zip(found).find_map(|(name, found)| found.map(|_| (version, name))))
     };
-    let hint = io
-        .read(&join(folder, VERSION_HINT))
-        .await
-        .ok()
-        .and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse().ok());
-    let mut found = match hint {
-        Some(version) => numbered(version).await?,
-        None => None,
+    let hint = io.read(&join(folder, VERSION_HINT)).await.unwrap_or_default();
+    let hint = str::from_utf8(&hint).unwrap_or_default().trim();
+    let mut found = match hint.parse() {
+        Ok(version) => numbered(version).await?,
+        Err(_) => None,
     };
     if found.is_none() {
-        let mut listed: Vec<_> = io
-            .list(folder)
-            .await?
-            .into_iter()
-            .filter_map(|entry| Some((version_of(&entry.name)?, join(folder, &entry.name))))
-            .collect();
+        let names = io.list(folder).await?.into_iter().map(|entry| entry.name);
+        let mut listed: Vec<_> = names.filter_map(|name| Some((version_of(&name)?, join(folder, &name)))).collect();
+        let is_hadoop = |file: &str| split(file).1.starts_with('v');
+        // Some tools write a hint for another catalog's table, with its version or the start of its file's name.
+        let is_hinted = |(version, file): &(u64, String)| {
+            hint.parse() == Ok(*version) || [hint, &format!("{hint}.metadata.json")].contains(&split(file).1)
+        };
         listed.sort();
+        if listed.iter().any(|(_, file)| is_hadoop(file)) {
+            listed.retain(|(_, file)| is_hadoop(file));
+        } else if listed.iter().any(is_hinted) {
+            listed.retain(is_hinted);
+        } else if let [_, .., (_, highest)] = &listed[..] {
+            // It may be what a failed commit left, or be of a table that was dropped and made anew in this folder.
+            return Err(Error::invalid(format!(
+                "only the table's catalog knows which file in {folder} is current. ATTACH that catalog, or name the \
+                 file; the one with the highest number is {highest}"
+            )));
+        }
         found = listed.pop();
         if let Some(((_, a), (_, b))) = found.as_ref().zip(listed.last()).filter(|(a, b)| a.0 == b.0) {
             return Err(Error::invalid(format!(

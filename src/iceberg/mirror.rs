@@ -3,37 +3,66 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{CommitContext, Draft, IcebergTable, Site, TableId, TableOperations};
 use crate::error::{Error, Result};
-use crate::scan::ForeignFile;
-use crate::storage::{FileEntry, MAX_CONCURRENT_REQUESTS};
+use crate::scan::{ForeignFile, stored_id};
+use crate::storage::MAX_CONCURRENT_REQUESTS;
 use crate::table::schema::descendants;
+use crate::table::{Column, ColumnStats, Field, FileStats, Primitive, ScanFile};
 use crate::table::{MIRROR_SOURCE, NameMapping, Predicate, Table, Transform, mirror};
 
-/// Iceberg's readers ignore the name mapping for a file that has ids, whatever they are.
-async fn check_files_have_no_ids(source: &dyn Table, mirror: Option<&IcebergTable>) -> Result<()> {
-    let mut known = HashSet::new();
-    if let Some(mirror) = mirror {
-        known.extend(mirror.plan(&Predicate::True).await?.files.iter().map(|file| Arc::clone(&file.path)));
-    }
-    let files = source.plan(&Predicate::True).await?.files;
-    let new = files.iter().filter(|file| !known.contains(&file.path));
-    let new: Vec<_> =
-        new.map(|file| FileEntry { location: file.path.to_string(), size: file.size, modified_ms: 0 }).collect();
-    let check = |file: FileEntry| async move {
-        let opened = ForeignFile::open(source.storage(), &file).await?;
-        match opened.columns().iter().any(|column| column.metadata().contains_key(PARQUET_FIELD_ID_META_KEY)) {
-            true => Err(Error::unsupported(format!(
-                "{} has field ids that are not the table's, and Iceberg would go by them; rewrite it first",
-                file.location
-            ))),
-            false => Ok(()),
+/// A file's statistics, with the bounds of some columns replaced.
+#[derive(Debug)]
+struct ExactBounds {
+    stats: Arc<dyn FileStats>,
+    replaced: Vec<(i32, ColumnStats)>,
+}
+
+impl FileStats for ExactBounds {
+    fn column(&self, column: &Column) -> ColumnStats {
+        let stats = self.stats.column(column);
+        match self.replaced.iter().find(|(id, _)| *id == column.id) {
+            Some((_, exact)) => ColumnStats { lower: exact.lower.clone(), upper: exact.upper.clone(), ..stats },
+            None => stats,
         }
+    }
+
+    fn column_size(&self, id: i32) -> Option<u64> {
+        self.stats.column_size(id)
+    }
+
+    fn sort_order_id(&self) -> Option<i32> {
+        None
+    }
+}
+
+/// Looks into a file that is new to the mirror, where the log doesn't say enough.
+async fn inspect(source: &dyn Table, file: Arc<ScanFile>, relies_on_names: bool) -> Result<Arc<ScanFile>> {
+    // Spark answers min() and max() from a manifest's bounds, and Delta's log rounds those of these types.
+    let rounded = |field: &Field| match field.ty.as_primitive()? {
+        ty @ (Primitive::Timestamp { .. } | Primitive::Decimal { .. }) => Some(Column { id: field.id, ty: ty.clone() }),
+        _ => None,
     };
-    stream::iter(new).map(check).buffer_unordered(MAX_CONCURRENT_REQUESTS).try_collect().await
+    let rounded: Vec<_> = descendants(&source.schema().fields).filter_map(rounded).collect();
+    let has_dates = descendants(&source.schema().fields).any(|field| field.ty == Primitive::Date.into());
+    if rounded.is_empty() && !has_dates && !relies_on_names {
+        return Ok(file);
+    }
+    let opened = ForeignFile::open(source.storage(), &file.path, file.size).await?;
+    // Iceberg's readers ignore the name mapping for a file that has ids, whatever they are.
+    if relies_on_names && opened.columns().iter().any(|column| stored_id(column).is_some()) {
+        return Err(Error::unsupported(format!(
+            "{} has field ids that are not the table's, and Iceberg would go by them; rewrite it first",
+            file.path
+        )));
+    }
+    opened.check_calendar(&file, source.column_matching(), source.schema())?;
+    let footer = opened.with_stats(ScanFile::clone(&file), source.column_matching())?.stats;
+    let replaced = rounded.iter().map(|column| (column.id, footer.column(column))).collect();
+    let stats = Arc::new(ExactBounds { stats: Arc::clone(&file.stats), replaced });
+    Ok(Arc::new(ScanFile { stats, ..ScanFile::clone(&file) }))
 }
 
 /// Brings the mirror `id`, at `folder`, up to the newest version of `source`, which it gives.
@@ -68,10 +97,6 @@ pub(crate) async fn reflect(
             )));
         }
     }
-    if !without.is_empty() {
-        check_files_have_no_ids(&*source, old.as_ref()).await?;
-    }
-
     let mapping =
         serde_json::to_string(&NameMapping::of(&schema.fields, &details.stored_names)).map_err(Error::invalid)?;
     let properties = [
@@ -103,9 +128,15 @@ pub(crate) async fn reflect(
         }
         Some(old) => old.stage_replace(draft)?,
         None => {
-            let site = Site { location: folder.to_owned(), uuid: None, properties, storage: source.storage().clone() };
+            let site = Site { properties, ..Site::at(folder.to_owned(), source.storage()) };
             IcebergTable::stage_create(catalog, id, site, draft)?.with_context(context)
         }
     };
-    mirror::catch_up(&table, &*source).await.map(|()| source)
+    let known: HashSet<_> =
+        table.plan(&Predicate::True).await?.files.iter().map(|file| Arc::clone(&file.path)).collect();
+    let (old, new): (Vec<_>, Vec<_>) =
+        source.plan(&Predicate::True).await?.files.into_iter().partition(|file| known.contains(&file.path));
+    let new: Vec<_> = new.into_iter().map(|file| inspect(&*source, file, !without.is_empty())).collect();
+    let new: Vec<_> = stream::iter(new).buffered(MAX_CONCURRENT_REQUESTS).try_collect().await?;
+    mirror::catch_up(&table, &*source, [old, new].concat()).await.map(|()| source)
 }

@@ -9,6 +9,7 @@ mod draft;
 mod erasure;
 mod expiry;
 mod import;
+mod keys;
 mod manifests;
 pub(crate) mod metadata_files;
 mod metadata_tables;
@@ -30,15 +31,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub(crate) use commit::{Attempt, CommitContext, Transaction, check_snapshot_property};
-pub(crate) use create::Site;
+pub(crate) use commit::{Attempt, CommitContext, Transaction, check_snapshot_property, half_seen_commit};
+pub(crate) use create::{NEW_TABLE_PROPERTIES, Site};
 #[cfg(feature = "distributed")]
 pub(crate) use deletes::load as deleted_positions;
 pub(crate) use draft::{Draft, Position};
 pub(crate) use expiry::Expiry;
+pub(crate) use keys::INHERITED_KEYS;
 pub(crate) use metadata_tables::MetadataTable;
 pub(crate) use mirror::reflect;
-pub(crate) use properties::{DISTRIBUTION_MODE, Properties};
+pub(crate) use properties::{DISTRIBUTION_MODE, Properties, STORED_NAMES};
 pub(crate) use reach::FileKind;
 pub(crate) use refs::{Moved, NewRef};
 pub(crate) use table::IcebergTable;

@@ -10,7 +10,8 @@ use super::spec::metadata::inflated;
 use crate::error::{Error, Result, unless_missing};
 use crate::storage::location::{below, bucket_and_key, canonical, is_same_folder, join, split};
 use crate::storage::{FileEntry, Links};
-use crate::table::Table;
+use crate::table::folder::is_hidden;
+use crate::table::{GC_ENABLED, Table};
 
 impl IcebergTable {
     /// Of any age, in `folder` or else the table's.
@@ -26,12 +27,14 @@ impl IcebergTable {
             self.unnamed_files(if below(&home, &folder).is_some() { &home } else { &folder }).await?;
         let earlier = table.metadata_history().await;
         let earlier: HashSet<_> = earlier.iter().filter_map(|file| reach.spelling.of(file).ok()).collect();
+        let partitions: Vec<_> =
+            table.specs().iter().flat_map(|spec| &spec.fields).map(|field| field.name.clone()).collect();
         let mut orphans = Vec::new();
         for file in unnamed {
             if !earlier.contains(&file.location) {
                 table.check_is_own(&file.location).await?;
             }
-            let is_hidden = |name: &str| name == VERSION_HINT || (name.starts_with(['.', '_']) && !name.contains('='));
+            let is_hidden = |name: &str| name == VERSION_HINT || is_hidden(name, &partitions);
             if below(&folder, &file.location).is_some_and(|names| !names.split('/').any(is_hidden)) {
                 orphans.push(file);
             }
@@ -97,7 +100,9 @@ impl IcebergTable {
         let is_of_here = json["location"].as_str().is_some_and(|recorded| is_same_folder(recorded, &own.location));
         // Only a Hadoop catalog numbers its files so, and it leaves none that it did not commit.
         let is_hadoop = |file: &str| split(file).1.starts_with('v');
-        let may_be_shared = is_hadoop(location)
+        // A catalog that has registered the table writes its versions with `gc.enabled` false.
+        let may_be_shared = json["properties"][GC_ENABLED] == "false"
+            || is_hadoop(location)
             || self.stored.metadata_location.as_deref().is_some_and(is_hadoop)
             || !self.home()?.0.is_own_location(&own.location);
         match is_of_here && may_be_shared {

@@ -6,15 +6,18 @@ use std::sync::Arc;
 use super::spec::metadata::TableMetadata;
 use crate::error::{Error, Result};
 use crate::storage::location::{join, local_path};
+use crate::table::{MIRROR_LOCATION, MIRROR_SOURCE, StoredNames};
 use crate::table::{NameMapping, PartitionSpec, RowCommand, Schema, TableProperties, WriteMode, WriteSettings};
 
 pub(crate) const DISTRIBUTION_MODE: &str = "write.distribution-mode";
+pub(super) const NAME_MAPPING: &str = "schema.name-mapping.default";
+/// In a table with a Delta mirror, the names that some fields keep in its files, as a JSON object by field id.
+pub(crate) const STORED_NAMES: &str = "nunatak.mirror.stored-names";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Properties<'a> {
     values: TableProperties<'a>,
     location: &'a str,
-    format_version: u32,
 }
 
 pub(super) struct MergePolicy {
@@ -33,11 +36,7 @@ impl<'a> Deref for Properties<'a> {
 
 impl<'a> Properties<'a> {
     pub fn of(table: &'a TableMetadata) -> Self {
-        Self {
-            values: TableProperties(&table.properties),
-            location: &table.location,
-            format_version: table.format_version,
-        }
+        Self { values: TableProperties(&table.properties), location: &table.location }
     }
 
     pub fn is_encrypted(&self) -> bool {
@@ -48,20 +47,31 @@ impl<'a> Properties<'a> {
         self.flag("write.wap.enabled", false)
     }
 
-    pub fn gc_enabled(&self) -> Result<bool> {
-        self.flag("gc.enabled", true)
+    fn age(&self, key: &str, default: i64) -> Result<i64> {
+        let age = self.parse(key, "a count of milliseconds", |value| value.parse().ok().filter(|age| *age >= 0))?;
+        Ok(age.unwrap_or(default))
     }
 
     /// The table's `max-snapshot-age-ms`, `min-snapshots-to-keep` and `max-ref-age-ms`.
     pub(super) fn retention(&self) -> Result<[i64; 3]> {
-        let get = |key: &str, default| {
-            self.size(&format!("history.expire.{key}"), default).map(|value| value.try_into().unwrap_or(i64::MAX))
-        };
         Ok([
-            get("max-snapshot-age-ms", 5 * 86_400_000)?,
-            get("min-snapshots-to-keep", 1)?,
-            get("max-ref-age-ms", usize::MAX)?,
+            self.age("history.expire.max-snapshot-age-ms", 5 * 86_400_000)?,
+            self.size("history.expire.min-snapshots-to-keep", 1)?.try_into().unwrap_or(i64::MAX),
+            self.age("history.expire.max-ref-age-ms", i64::MAX)?,
         ])
+    }
+
+    /// How long an idempotency key outlives the expiry of its snapshot, counted from its commit.
+    pub(super) fn max_key_age(&self) -> Result<i64> {
+        self.age("nunatak.idempotency-key.max-age-ms", i64::MAX)
+    }
+
+    pub(super) fn stored_names(&self) -> Result<StoredNames> {
+        let names = self.get(STORED_NAMES).filter(|_| self.get(MIRROR_LOCATION).is_some()).map(serde_json::from_str);
+        let names = names
+            .transpose()
+            .map_err(|error| Error::invalid(format!("table property {STORED_NAMES} is damaged: {error}")))?;
+        Ok(StoredNames { names: names.unwrap_or_default(), ..StoredNames::default() })
     }
 
     pub fn data_folder(&self) -> String {
@@ -83,11 +93,13 @@ impl<'a> Properties<'a> {
     }
 
     pub fn deletes_old_metadata(&self) -> Result<bool> {
-        self.flag("write.metadata.delete-after-commit.enabled", false)
+        // Another catalog that shares the files may still point at an old version. Nothing points at a mirror's.
+        let is_own = self.gc_enabled()? || self.get(MIRROR_SOURCE).is_some();
+        Ok(self.flag("write.metadata.delete-after-commit.enabled", false)? && is_own)
     }
 
     pub(super) fn name_mapping(&self) -> Result<Option<NameMapping>> {
-        let mapping = self.get("schema.name-mapping.default").map(serde_json::from_str).transpose();
+        let mapping = self.get(NAME_MAPPING).map(serde_json::from_str).transpose();
         mapping.map_err(|error| {
             Error::invalid(format!("table property schema.name-mapping.default is not a name mapping: {error}"))
         })
@@ -117,9 +129,8 @@ impl<'a> Properties<'a> {
     }
 
     pub(super) fn write_settings(&self, schema: &Schema, spec: &Arc<PartitionSpec>) -> Result<WriteSettings> {
-        // Spark's vectorized reader learnt it in Iceberg 1.10, the release that completed v3.
-        let allows_delta_encoding = self.format_version >= 3;
-        Ok(WriteSettings { allows_delta_encoding, ..self.values.write_settings(schema, spec, self.data_folder())? })
+        let stored_names = Arc::new(self.stored_names()?);
+        Ok(WriteSettings { stored_names, ..self.values.write_settings(schema, spec, self.data_folder())? })
     }
 
     /// Fails on any value that a later statement would trip over.
@@ -141,7 +152,7 @@ impl<'a> Properties<'a> {
             .and(self.gzips_metadata())
             .and(self.deletes_old_metadata())
             .and(self.previous_versions_max())?;
-        self.optimizes_itself().and(self.retention())?;
+        self.optimizes_itself().and(self.retention()).and(self.max_key_age())?;
         self.retry_policy().and(self.merge_policy()).map(drop)
     }
 }

@@ -10,8 +10,7 @@ use crate::table::{MIRROR_LOCATION, Predicate, Table, still_mirrored};
 
 impl IcebergTable {
     /// What the table's snapshots and logs reach, inside its own folders. Files elsewhere were
-    /// imported in place and are the user's originals; with `gc.enabled` off, data files may be
-    /// another table's. Neither is listed.
+    /// imported in place and are the user's originals, so they are not listed.
     pub async fn owned_files(&self) -> Result<BTreeSet<String>> {
         if let Some(reason) = &self.stored.read_only {
             return Err(crate::error::Error::unsupported(format!(
@@ -23,6 +22,7 @@ impl IcebergTable {
         if let Some(mirror) = properties.get(MIRROR_LOCATION) {
             return Err(still_mirrored(self.name(), mirror));
         }
+        properties.check_owns_files(self.name())?;
         let mut files: BTreeSet<String> = self.stored.metadata_location.iter().cloned().collect();
         let mut manifests = HashMap::new();
         for snapshot in &metadata.snapshots {
@@ -31,13 +31,11 @@ impl IcebergTable {
             manifests.extend(list.iter().map(|manifest| (manifest.path.to_string(), manifest.clone())));
         }
         files.extend(manifests.keys().cloned());
-        if properties.gc_enabled()? {
-            let paths = self.visit_manifests(manifests.into_values().collect(), &Predicate::True, |_, _, manifest| {
-                Ok(manifest.live_entries().map(|entry| entry.file.path.to_string()).collect::<Vec<_>>())
-            });
-            let paths: Vec<_> = paths.map(unless_missing).try_collect().await?;
-            files.extend(paths.into_iter().flatten().flatten());
-        }
+        let paths = self.visit_manifests(manifests.into_values().collect(), &Predicate::True, |_, _, manifest| {
+            Ok(manifest.live_entries().map(|entry| entry.file.path.to_string()).collect::<Vec<_>>())
+        });
+        let paths: Vec<_> = paths.map(unless_missing).try_collect().await?;
+        files.extend(paths.into_iter().flatten().flatten());
         files.extend(metadata.statistics_files().map(|(_, path)| path.to_owned()));
         files.extend(self.metadata_history().await);
         let owns = self.owns();

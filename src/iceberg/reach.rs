@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::IcebergTable;
 use super::spec::manifest::Content;
 use super::spec::metadata::Snapshot;
-use crate::error::{Error, Result, unless_missing};
+use crate::error::{Result, unless_missing};
 use crate::storage::location::{Spelling, below, canonical};
 use crate::table::{Predicate, Table};
 
@@ -102,12 +102,6 @@ impl IcebergTable {
 
     pub fn check_may_delete(&self) -> Result<()> {
         self.writable()?;
-        match self.properties().gc_enabled()? {
-            true => Ok(()),
-            false => Err(Error::invalid(format!(
-                "gc.enabled is false on table {}: its files may be another table's too",
-                self.name()
-            ))),
-        }
+        self.properties().check_owns_files(self.name())
     }
 }

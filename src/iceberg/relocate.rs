@@ -118,9 +118,9 @@ impl Relocator<'_> {
             (self.table.storage(), delete_index::describe(self.table, old)?, self.renamed(old));
         if let (DeleteKind::Vector(range), Some(target)) = (&delete.kind, &renamed.referenced_data_file) {
             let positions = deletes::load_vector(storage, &delete, range).await?;
-            let (content, ranges) = puffin::encode([(&**target, &*positions)].into_iter())?;
+            let (content, range) = puffin::encode_vector(target, &positions)?;
             let path = join(&self.settings.data_folder, &format!("{}-deletes.puffin", uuid::Uuid::new_v4()));
-            let (size, range) = (content.len() as u64, ranges.first().cloned().unwrap_or_default());
+            let size = content.len() as u64;
             self.written.put(&path, content).await?;
             return Ok(DataFile {
                 path: path.into(),

@@ -55,7 +55,12 @@ impl IcebergTable {
                 "no Iceberg table at {path}: expected a metadata file, or a folder with metadata/ in it"
             ))
         })?;
-        Self::new(path, None, metadata_files::open(storage, file).await?, Version::main())
+        Self::unattached(path, metadata_files::open(storage, file).await?)
+    }
+
+    /// Read-only, and without a catalog that could give a newer version.
+    pub fn unattached(name: String, stored: StoredTable) -> Result<Self> {
+        Self::new(name, None, stored, Version::main())
     }
 
     /// The same metadata, read and written at another branch or snapshot.
@@ -218,7 +223,7 @@ impl IcebergTable {
 }
 
 /// Each field's parent and name, and its id.
-fn places(schema: &Schema) -> impl Iterator<Item = ((Option<i32>, String), i32)> {
+pub(super) fn places(schema: &Schema) -> impl Iterator<Item = ((Option<i32>, String), i32)> {
     let nested = descendants(&schema.fields).map(|parent| (Some(parent.id), parent.ty.children()));
     let families = nested.chain([(None, &schema.fields[..])]);
     families
@@ -260,10 +265,11 @@ impl Table for IcebergTable {
             }
         }
         let mut bearers = HashMap::<_, HashSet<_>>::new();
+        let mut names = HashMap::<_, HashSet<_>>::new();
         for (place, id) in schemas.iter().flat_map(places) {
+            names.entry(id).or_default().insert(place.1.clone());
             bearers.entry(place).or_default().insert(id);
         }
-        let is_reused = |place: &_| bearers.get(place).is_some_and(|ids| ids.len() > 1);
         Details {
             format: "iceberg",
             id: metadata.table_uuid.clone(),
@@ -274,8 +280,8 @@ impl Table for IcebergTable {
             features: Vec::new(),
             spec: self.default_spec().cloned().unwrap_or_default(),
             earlier_types,
-            reused_names: places(&self.schema).filter(|(place, _)| is_reused(place)).map(|(_, id)| id).collect(),
-            stored_names: Arc::default(),
+            has_changed_names: bearers.values().any(|ids| ids.len() > 1) || names.values().any(|all| all.len() > 1),
+            stored_names: Arc::new(self.properties().stored_names().unwrap_or_default()),
         }
     }
 

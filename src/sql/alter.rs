@@ -15,7 +15,9 @@ use crate::catalog::AnyTable;
 use crate::error::{Error, Result};
 use crate::iceberg::{Attempt, Draft, IcebergTable, Version};
 use crate::scan::Provider;
+use crate::storage::Storage;
 use crate::table::Table;
+use crate::table::folder::check_is_in_no_table;
 use crate::table::schema::{descendants, struct_path};
 
 /// The fields that `draft` makes required.
@@ -26,6 +28,14 @@ pub(super) fn tightened(table: &dyn Table, draft: &Draft) -> Vec<i32> {
         .map(|field| field.id)
         .filter(was_optional)
         .collect()
+}
+
+/// Fails if a table is told to write into another table's folder, whose upkeep would delete the files.
+pub(super) async fn check_new_folders(draft: &Draft, storage: &Storage, own: Option<&str>) -> Result<()> {
+    for folder in draft.new_folders() {
+        check_is_in_no_table(storage, &storage.absolute(folder)?, own).await?;
+    }
+    Ok(())
 }
 
 impl Planner<'_> {
@@ -51,6 +61,7 @@ impl Planner<'_> {
         }
         let mut draft = Draft::of(table)?;
         changes.iter().try_for_each(|change| self.apply(&mut draft, change))?;
+        check_new_folders(&draft, table.storage(), Some(&table.metadata().location)).await?;
         let tightened = tightened(table, &draft);
         let attempt = table.alter(draft, !tightened.is_empty())?;
         for id in tightened {

@@ -7,9 +7,10 @@ use datafusion::sql::sqlparser::ast::Ident;
 use super::names::pick;
 use super::statement::display_name;
 use super::views::FoundView;
-use crate::catalog::{AnyTable, Attached, Catalog, DEFAULT_NAMESPACE};
+use crate::catalog::{AnyTable, Attached, Catalog, DEFAULT_NAMESPACE, Named};
 use crate::error::{Error, Result};
 use crate::iceberg::{TableId, TableOperations};
+use crate::storage::Storage;
 
 /// A namespace of a catalog. With no levels, the catalog's root.
 #[derive(Debug, Clone)]
@@ -52,10 +53,15 @@ impl Place {
         Self { attached: self.attached.clone(), namespace: [&self.namespace[..], &[level.to_owned()]].concat() }
     }
 
+    /// The exact name of the one of this kind that `name` means here.
+    async fn find(&self, kind: Named, name: &Ident) -> Result<Option<String>> {
+        pick(name, self.catalog().candidates(kind, &self.namespace, &name.value).await?, |name| name)
+    }
+
     /// Follows `levels` as far as they exist, and returns the rest.
     pub async fn descend(mut self, mut levels: &[Ident]) -> Result<(Self, &[Ident])> {
         while let Some((level, rest)) = levels.split_first()
-            && let Some(exact) = pick(level, self.catalog().namespaces(&self.namespace).await?, |name| name)?
+            && let Some(exact) = self.find(Named::Namespace, level).await?
         {
             (self, levels) = (self.child(&exact), rest);
         }
@@ -65,7 +71,7 @@ impl Place {
     /// The current namespace may have been dropped since USE.
     pub async fn exists(&self) -> Result<bool> {
         let Some((last, parent)) = self.namespace.split_last() else { return Ok(true) };
-        Ok(self.catalog().namespaces(parent).await?.contains(last))
+        Ok(self.catalog().candidates(Named::Namespace, parent, last).await?.contains(last))
     }
 
     /// This namespace and all inside it, parents first.
@@ -82,13 +88,13 @@ impl Place {
 
     /// The exact name of the table that `name` means here.
     pub async fn table_name(&self, name: &Ident) -> Result<Option<String>> {
-        pick(name, self.catalog().tables(&self.namespace).await?, |name| name)
+        self.find(Named::Table, name).await
     }
 
     /// The kind and the exact name of the table or the view that `name` means here.
     pub async fn occupant(&self, name: &Ident) -> Result<Option<(&'static str, String)>> {
-        let (tables, views) =
-            (self.catalog().tables(&self.namespace).await?, self.catalog().views(&self.namespace).await?);
+        let candidates = |kind| self.catalog().candidates(kind, &self.namespace, &name.value);
+        let (tables, views) = (candidates(Named::Table).await?, candidates(Named::View).await?);
         let all = tables.into_iter().map(|name| ("table", name)).chain(views.into_iter().map(|name| ("view", name)));
         pick(name, all, |(_, name)| name)
     }
@@ -112,6 +118,11 @@ impl Catalogs {
             waiting: Vec::new(),
             wanted: Arc::default(),
         }
+    }
+
+    /// The session's own, with no attached catalog's properties.
+    pub fn main_storage(&self) -> &Storage {
+        self.all.first().unwrap_or(&self.current.attached).catalog.storage()
     }
 
     pub fn roots(&self) -> impl Iterator<Item = Place> {
@@ -253,7 +264,7 @@ impl Catalogs {
 
     pub async fn find_view(&self, name: &[Ident]) -> Result<Option<FoundView>> {
         let (Some(home), view) = self.find_home(name).await? else { return Ok(None) };
-        match pick(view, home.catalog().views(&home.namespace).await?, |name| name)? {
+        match home.find(Named::View, view).await? {
             Some(exact) => home.load_view(&exact).await,
             None => Ok(None),
         }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::Ident;
 
-use super::ddl;
 use super::names::pick;
 use super::planner::Planner;
 use super::procedures::follow_commit;
@@ -13,11 +12,14 @@ use super::session::{Environment, Session};
 use super::settings::{self, Applied};
 use super::statement::{Command, CreateView, display_name};
 use super::views::{Origin, View};
-use crate::catalog::{AnyTable, DEFAULT_NAMESPACE};
+use super::{ddl, dialect, transaction};
+use crate::catalog::DEFAULT_NAMESPACE;
 use crate::delta;
 use crate::error::{Context, Error, Result};
+use crate::files::ExternalTable;
 use crate::iceberg::Transaction;
 use crate::storage::StorageProperties;
+use datafusion::logical_expr::CreateExternalTable;
 
 impl Session {
     pub(super) async fn run(&self, command: Command, environment: &Environment, state: &SessionState) -> Result<()> {
@@ -61,13 +63,7 @@ impl Session {
             Command::Commit => {
                 let (iceberg, delta) = self.end_transaction()?;
                 environment.commit.begin_sending();
-                let committed = async {
-                    // Two writes that were planned before either ran have passed every earlier check.
-                    iceberg.changed().map_or(Ok(()), |name| delta.check_is_alone(&name, None))?;
-                    let tables = iceberg.commit().await?.into_iter().map(AnyTable::from);
-                    Ok::<Vec<_>, Error>(tables.chain(delta.commit().await?.map(AnyTable::from)).collect())
-                };
-                let committed = committed.await;
+                let committed = transaction::commit(&iceberg, &delta).await;
                 iceberg.roll_back();
                 delta.roll_back();
                 for table in committed.context(|| "the transaction has ended")? {
@@ -139,6 +135,18 @@ impl Session {
             Command::Rename { name, to, is_view, if_exists } => planner.rename(&name, &to, is_view, if_exists).await,
             Command::CommentOnColumn { name, comment } => planner.comment_on_column(&name, comment).await,
         }
+    }
+
+    pub(super) async fn create_external_table(&self, create: &CreateExternalTable, state: &SessionState) -> Result<()> {
+        match self.context().table_exist(create.name.clone())? {
+            true if create.if_not_exists => return Ok(()),
+            true if !create.or_replace => return Err(Error::invalid(format!("table {} already exists", create.name))),
+            _ => {}
+        }
+        let table =
+            ExternalTable::new(create, &self.storage, dialect::time_zone(state.config_options()), state).await?;
+        self.context().deregister_table(create.name.clone())?;
+        Ok(self.context().register_table(create.name.clone(), Arc::new(table)).map(drop)?)
     }
 
     fn end_transaction(&self) -> Result<(Arc<Transaction>, Arc<delta::Transaction>)> {

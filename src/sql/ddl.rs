@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::Ident;
 
+use super::alter::check_new_folders;
 use super::catalogs::Catalogs;
 use super::definition::add_partition_field;
 use super::delta::path_in;
@@ -13,7 +14,7 @@ use crate::catalog::AnyTable;
 use crate::error::{Error, Result, unless_missing};
 use crate::iceberg::{Draft, IcebergTable};
 use crate::storage::location::is_same_folder;
-use crate::table::Schema;
+use crate::table::{Schema, Table};
 
 pub(super) async fn create_namespace(
     catalogs: &Catalogs,
@@ -111,7 +112,9 @@ impl Planner<'_> {
                     )));
                 }
             };
-            let new = old.stage_replace(self.draft(&create, Some(old), &Properties::new())?)?;
+            let draft = self.draft(&create, Some(old), &Properties::new())?;
+            check_new_folders(&draft, old.storage(), Some(&old.metadata().location)).await?;
+            let new = old.stage_replace(draft)?;
             if let Some(branch) = self.wap_branch(old)?.or(self.wap_branch(&new)?) {
                 return Err(Error::unsupported(format!(
                     "replacing {name} would empty its main branch, and spark.wap.branch is {branch}"
@@ -136,6 +139,7 @@ impl Planner<'_> {
         }
         let (id, draft) = (home.id(&table.value), self.draft(&create, None, &home.attached.table_defaults)?);
         let site = home.catalog().stage_table(&id, create.location.as_deref(), &draft).await?;
+        check_new_folders(&draft, &site.storage, None).await?;
         let table = IcebergTable::stage_create(&home.operations(), &id, site, draft)?;
         Ok(Some(table.at(self.session_version(&table)?)?.with_context(self.commit.clone()).into()))
     }

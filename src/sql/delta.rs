@@ -16,13 +16,12 @@ use super::names::{Known, can_mean};
 use super::planner::{Planner, Tables};
 use super::statement::{Alteration, ColumnChange, CreateTable, Properties, display_name};
 use super::views::spark;
-use crate::catalog::{AnyTable, Entry};
+use crate::catalog::{AnyTable, Entry, Provenance};
 use crate::delta::{self, CONSTRAINT_PREFIX, Definition, DeltaTable, Site};
 use crate::error::{Context as _, Error, ErrorKind, Result};
 use crate::iceberg::Draft;
 use crate::scan::Provider;
-use crate::storage::Links;
-use crate::table::{Check, Constraint, MIRROR_LOCATION, Retries, Schema, Table, Transform};
+use crate::table::{Check, Constraint, GC_ENABLED, MIRROR_LOCATION, Retries, Schema, Table, Transform, folder};
 
 /// The folder in Spark's name for a table by its path, ``delta.`/path` ``.
 pub(super) fn path_in(name: &[Ident]) -> Option<&str> {
@@ -37,7 +36,7 @@ fn check_property(key: &str) -> Result<()> {
     let hint = match key {
         _ if key.to_lowercase().starts_with(CONSTRAINT_PREFIX) => "is set by ALTER TABLE ... ADD CONSTRAINT",
         _ if is_mode => "is Iceberg's; Delta has delta.enableDeletionVectors and delta.isolationLevel",
-        "format-version" | "write.data.path" | "write.wap.enabled" | "gc.enabled" | SORT_ORDER | IDENTIFIER_FIELDS => {
+        "format-version" | "write.data.path" | "write.wap.enabled" | SORT_ORDER | IDENTIFIER_FIELDS => {
             "is Iceberg's, and means nothing to a Delta table"
         }
         _ => return Ok(()),
@@ -65,6 +64,7 @@ impl Planner<'_> {
 
     /// A constraint's text is Spark's SQL, since Spark enforces it too.
     fn condition_of(&self, constraint: &Constraint, table: &dyn Table) -> Result<Expr> {
+        super::parser::check_is_one_expression(&constraint.sql)?;
         let query = spark::parse(&format!("SELECT 1 WHERE ({})", constraint.sql), self.state.config_options())?;
         let ast::SetExpr::Select(select) = *query.body else { return Err(Error::invalid("it is no condition")) };
         let mut condition = select.selection.ok_or_else(|| Error::invalid("it is no condition"))?;
@@ -128,7 +128,7 @@ impl Planner<'_> {
             partition_ids,
             properties,
             earlier_types: Default::default(),
-            reused_names: Default::default(),
+            stored_names: Default::default(),
         })
     }
 
@@ -136,6 +136,10 @@ impl Planner<'_> {
         let mut definition = self.delta_definition(create, &Properties::new())?;
         if let Some(mirror) = old.properties().get(MIRROR_LOCATION) {
             definition.properties.insert(MIRROR_LOCATION.to_owned(), mirror.to_owned());
+        }
+        // The files of its earlier versions are still shared.
+        if let Some(value) = old.properties().get(GC_ENABLED) {
+            definition.properties.entry(GC_ENABLED.to_owned()).or_insert_with(|| value.to_owned());
         }
         self.with_checks(&old.stage_replace(definition)?).map(AnyTable::from)
     }
@@ -153,7 +157,10 @@ impl Planner<'_> {
             (true, Some(Entry(catalog, id)))
                 if create.columns.is_empty() && create.properties.is_empty() && create.partitioning.is_empty() =>
             {
-                return catalog.register_delta(id, &DeltaTable::open(name, site).await?).await.map(|()| None);
+                return catalog
+                    .register_delta(id, &DeltaTable::open(name, site).await?, Provenance::Registered)
+                    .await
+                    .map(|()| None);
             }
             (true, None) if create.if_not_exists => return Ok(None),
             (true, _) => {
@@ -166,17 +173,10 @@ impl Planner<'_> {
                     site.root
                 )));
             }
-            // Its VACUUM would delete them. A catalog chooses a folder that has none.
-            (false, _)
-                if (create.location.is_some() || entry.is_none())
-                    && !site.storage.io().walk(&site.root, Links::Skip).await?.is_empty() =>
-            {
-                return Err(Error::invalid(format!(
-                    "{} holds files, and a new Delta table needs an empty folder",
-                    site.root
-                )));
-            }
-            (false, _) => {}
+            (false, None) => folder::check_is_free(&site.storage, &site.root).await?,
+            (false, Some(_)) if create.location.is_some() => folder::check_is_free(&site.storage, &site.root).await?,
+            // A catalog chooses a folder that is free.
+            (false, Some(_)) => {}
         }
         let defaults = home.map(|(place, _)| place.attached.table_defaults.clone()).unwrap_or_default();
         let registrar = entry.map(|entry| Arc::new(entry) as _);

@@ -121,7 +121,7 @@ impl Planner<'_> {
                 table.into()
             }
             AnyTable::Delta(table) => {
-                let (context, table) = (self.delta_context(), Arc::unwrap_or_clone(table));
+                let (context, table) = (self.delta_context(), Arc::unwrap_or_clone(table).in_zone(self.zone())?);
                 match context.transaction.clone().filter(|_| !table.is_pinned()) {
                     Some(transaction) => transaction.view(table, &reads)?.with_context(context).into(),
                     None => table.with_context(context).into(),

@@ -30,17 +30,18 @@ mod statement;
 mod stream;
 mod subquery;
 mod table_functions;
+mod transaction;
 mod views;
 mod visit;
 
 pub use layout::PartitionLayout;
-pub use parser::split_statements;
+pub use parser::{Splitter, split_statements};
 pub use session::Session;
 
 /// What a plan can hold of this layer's making.
 #[cfg(feature = "distributed")]
 pub(crate) mod parts {
-    pub(crate) use super::dialect::{Chain, StepFunction, install as with_dialect};
+    pub(crate) use super::dialect::{Chain, Product, StepFunction, decimal_sum, install as with_dialect, sliding};
     pub(crate) use super::functions::Conversion;
     pub(crate) use super::optimizer::{FewGroupsExec, ForgetExec, Kept};
     pub(crate) use super::subquery::at_most_one;

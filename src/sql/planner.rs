@@ -18,18 +18,21 @@ use super::catalogs::Catalogs;
 use super::context::Context;
 use super::lookup::Loaded;
 use super::names::{Binding, Known, Mentions, Resolver, can_mean, factor_key, pick};
-use super::parser::{TIMESTAMP_AS_OF, VERSION_AS_OF};
+use super::parser::{self, TIMESTAMP_AS_OF, VERSION_AS_OF};
 use super::session::Environment;
-use super::statement::display_name;
+use super::statement::{Planned, display_name};
 use super::table_functions::{DELTA_SCAN, ICEBERG_SCAN, TABLE_CHANGES, TABLE_HEALTH};
 use super::views::{Origin, View, view_table};
 use super::{arguments, dialect, information_schema};
 use crate::catalog::AnyTable;
 use crate::error::{Error, Result};
 use crate::files::{self, Format};
-use crate::iceberg::{CommitContext, MetadataTable, Version};
+use crate::iceberg::{CommitContext, IcebergTable, MetadataTable, Version, half_seen_commit};
 use crate::scan::Provider;
-use crate::table::MetadataColumn;
+use crate::table::{MetadataColumn, Table};
+
+/// Each try but the last is followed by a commit to several of the statement's tables, in the moment between two loads.
+const MAX_TRIES: usize = 20;
 
 pub(super) struct Planner<'a> {
     pub environment: &'a Environment,
@@ -40,6 +43,8 @@ pub(super) struct Planner<'a> {
     pub loaded: HashMap<(Vec<String>, Version), Loaded>,
     pub views_in_progress: Vec<View>,
     pub commit: CommitContext,
+    /// The Iceberg tables that the statement's queries name.
+    pub queried: Vec<IcebergTable>,
     /// The table that the statement writes to.
     pub written: Option<AnyTable>,
     /// The table that it creates or replaces, with its rows.
@@ -70,6 +75,7 @@ impl<'a> Planner<'a> {
             loaded: HashMap::new(),
             views_in_progress: Vec::new(),
             commit: environment.commit.clone(),
+            queried: Vec::new(),
             written: None,
             created: None,
             reads_once: false,
@@ -82,6 +88,29 @@ impl<'a> Planner<'a> {
 
     pub fn resolver<'r>(&'r self, tables: &'r Tables) -> Resolver<'r> {
         Resolver::new(&tables.known, self.views_in_progress.is_empty(), self.state)
+    }
+
+    /// Plans a query or a write on tables of which none has half of a commit to several.
+    pub async fn plan_consistently(&mut self, mut statement: Planned, sql: &str) -> Result<LogicalPlan> {
+        let mut tries = 1;
+        loop {
+            let plan = self.plan(statement).await?;
+            let current = self.queried.iter().filter(|table| !matches!(table.version(), Version::Snapshot(_)));
+            let tables = match &self.commit.transaction {
+                Some(transaction) => transaction.queried(&current.map(Table::name).collect::<Vec<_>>()),
+                None => current.cloned().collect(),
+            };
+            let Some([older, newer]) = half_seen_commit(&tables).await? else { return Ok(plan) };
+            if self.commit.transaction.is_some() || tries == MAX_TRIES {
+                return Err(Error::conflict(format!(
+                    "another transaction changed both {older} and {newer} after {older} was first read, and half of \
+                     it would show; begin again"
+                )));
+            }
+            *self = Self { commit: self.commit.clone(), ..Self::new(self.environment, self.state) };
+            statement = parser::parse_planned(sql, &self.environment.variables, self.state.config_options())?;
+            tries += 1;
+        }
     }
 
     pub async fn query(&mut self, mut query: Box<Query>) -> Result<LogicalPlan> {
@@ -123,7 +152,8 @@ impl<'a> Planner<'a> {
         match query {
             Some(query) => {
                 let tables = self.resolve(query).await?;
-                super::copy::through_staging_file(SqlToRel::new(&tables.context).statement_to_plan(statement)?)
+                let plan = SqlToRel::new(&tables.context).statement_to_plan(statement)?;
+                super::copy::through_export(plan, self.catalogs.main_storage())
             }
             None => {
                 let mut state = self.state.clone();
@@ -236,7 +266,9 @@ impl<'a> Planner<'a> {
             None => Ok(Source { path, provider, hidden_columns: 0 }),
         };
         if let [file @ Ident { quote_style: Some('\''), .. }] = name {
-            let provider = files::open(&file.value, Default::default(), self.zone(), self.state).await;
+            let provider =
+                files::open(&file.value, Default::default(), self.catalogs.main_storage(), self.zone(), self.state)
+                    .await;
             return plain(vec![file.value.clone()], provider.map_err(|error| error.about(&file.value))?);
         }
         // A stored view means the same in every session.
@@ -249,8 +281,10 @@ impl<'a> Planner<'a> {
         }
         if sees_session && let Some(source) = self.registered(name).await? {
             let provider = &source.provider;
-            self.reads_once |=
-                !(provider.is::<MemTable>() || provider.is::<ListingTable>() || provider.is::<Provider>());
+            self.reads_once |= !(provider.is::<MemTable>()
+                || provider.is::<ListingTable>()
+                || provider.is::<files::ExternalTable>()
+                || provider.is::<Provider>());
             return plain(source.path, source.provider);
         }
         if let Some(found) = self.find_version(name).await? {
@@ -319,6 +353,9 @@ impl<'a> Planner<'a> {
     }
 
     fn scan_source(&mut self, loaded: Loaded, metadata_columns: &[MetadataColumn]) -> Source {
+        if let AnyTable::Iceberg(table) = &loaded.table {
+            self.queried.push(IcebergTable::clone(table));
+        }
         let fields = loaded.metadata_fields(metadata_columns);
         let (hidden_columns, fields) = (fields.len(), [self.visible_columns(&loaded), fields].concat());
         Source {

@@ -32,7 +32,9 @@ impl Planner<'_> {
             ))
         };
         let options = Options::new(format, named.iter().map(option).collect::<Result<_>>()?)?;
-        files::open(&path, options, self.zone(), self.state).await.map_err(|error| error.about(&path))
+        files::open(&path, options, self.catalogs.main_storage(), self.zone(), self.state)
+            .await
+            .map_err(|error| error.about(&path))
     }
 
     fn argument(&self, value: &Expr) -> Result<Argument> {

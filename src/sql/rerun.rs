@@ -15,7 +15,7 @@ use super::parser;
 use super::planner::Planner;
 use super::procedures::follow_commit;
 use super::session::Environment;
-use super::statement::{Planned, Properties, Statement};
+use super::statement::{Planned, Properties};
 use crate::catalog::AnyTable;
 use crate::dml;
 use crate::error::{Error, ErrorKind, Result};
@@ -47,7 +47,7 @@ impl Planner<'_> {
         }
         let plan = Box::pin(self.plan(write)).await?;
         let earlier = match &self.written {
-            Some(AnyTable::Iceberg(table)) => table.earlier_run(),
+            Some(AnyTable::Iceberg(table)) => table.earlier_run()?,
             Some(AnyTable::Delta(table)) => table.earlier_run().await?,
             None => None,
         };
@@ -127,11 +127,9 @@ impl Rerun {
         if must_queue {
             planner.commit.turn = Some(Arc::new(table.take_turn().await));
         }
-        let Statement::Plan(write) = parser::parse(sql, &self.environment.variables, self.state.config_options())?
-        else {
-            return Err(Error::invalid("only a write can be run again"));
-        };
-        let result = DataFrame::new(self.state.clone(), planner.plan(write).await?).collect().await?.pop();
+        let write = parser::parse_planned(sql, &self.environment.variables, self.state.config_options())?;
+        let result =
+            DataFrame::new(self.state.clone(), planner.plan_consistently(write, sql).await?).collect().await?.pop();
         result.ok_or_else(|| Error::invalid("the write gave no result"))
     }
 }

@@ -194,10 +194,7 @@ impl Session {
                     environment.commit.begin_sending();
                 }
                 self.run(command, &environment, &state).await?;
-                LogicalPlan::EmptyRelation(EmptyRelation {
-                    produce_one_row: false,
-                    schema: Arc::new(DFSchema::empty()),
-                })
+                no_result()
             }
             Statement::Call(call) => {
                 let result = Box::pin(planner.call(call)).await;
@@ -207,7 +204,13 @@ impl Session {
                 return Ok(self.context.read_batch(result?)?);
             }
             Statement::Show(show) => return Ok(self.context.read_batch(planner.show(show).await?)?),
-            Statement::Plan(statement) => match planner.plan(statement).await? {
+            Statement::Plan(statement) => match planner.plan_consistently(statement, sql).await? {
+                LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create))
+                    if create.file_type.eq_ignore_ascii_case("parquet") =>
+                {
+                    self.create_external_table(&create, &state).await?;
+                    no_result()
+                }
                 external @ LogicalPlan::Ddl(DdlStatement::CreateExternalTable(_)) => {
                     return Ok(self.context.execute_logical_plan(external).await?);
                 }
@@ -350,6 +353,10 @@ impl Drop for Sending<'_> {
     fn drop(&mut self) {
         self.0.is_sending.store(false, Ordering::SeqCst);
     }
+}
+
+fn no_result() -> LogicalPlan {
+    LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema: Arc::new(DFSchema::empty()) })
 }
 
 pub(super) fn not_in_transaction() -> Error {

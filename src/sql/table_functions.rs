@@ -10,9 +10,9 @@ use super::arguments::Arguments;
 use super::definition::find_field;
 use super::lookup::{Loaded, version_number};
 use super::planner::{Planner, Source};
-use crate::catalog::AnyTable;
+use crate::catalog::{AnyTable, table_at};
 use crate::error::{Error, Result};
-use crate::iceberg::{IcebergTable, Point};
+use crate::iceberg::Point;
 use crate::table::Table;
 use crate::upkeep::Feed;
 
@@ -28,7 +28,7 @@ impl Planner<'_> {
         if is_delta {
             return self.delta_at(&path, Some("delta_scan only reads")).await;
         }
-        let table = IcebergTable::at_path(self.catalogs.current.catalog().storage(), &path).await?;
+        let table = table_at(self.catalogs.current.catalog().storage(), &path).await?;
         self.first_loaded(vec![table.name().to_owned(), ICEBERG_SCAN.to_owned()], table.into())
     }
 

@@ -1,6 +1,6 @@
 //! What a table says of itself and of its past, in words that fit any format.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{PartitionSpec, Primitive, StoredNames};
@@ -20,8 +20,8 @@ pub(crate) struct Details {
     pub spec: Arc<PartitionSpec>,
     /// By field id, the types that files from before a widening hold.
     pub earlier_types: BTreeMap<i32, Vec<Primitive>>,
-    /// The fields whose names in files were once a sibling's.
-    pub reused_names: HashSet<i32>,
+    /// Whether a field has had two names, or a name two fields, so that files may differ in what they call it.
+    pub has_changed_names: bool,
     pub stored_names: Arc<StoredNames>,
 }
 

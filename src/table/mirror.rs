@@ -80,8 +80,8 @@ fn described(file: &ScanFile, mirror: &dyn Table, columns: &[Column]) -> NewFile
     }
 }
 
-/// Commits to `mirror` whatever makes its rows those of `source`. It reads no row.
-pub(crate) async fn catch_up(mirror: &dyn Table, source: &dyn Table) -> Result<()> {
+/// Commits to `mirror` whatever makes its rows those of `source`, whose files are `files`. It reads no row.
+pub(crate) async fn catch_up(mirror: &dyn Table, source: &dyn Table, files: Vec<Arc<ScanFile>>) -> Result<()> {
     let fields = &source.schema().fields;
     let plain = descendants(fields).filter(|field| struct_path(fields, field.id).is_some());
     let columns: Vec<_> = plain
@@ -96,7 +96,7 @@ pub(crate) async fn catch_up(mirror: &dyn Table, source: &dyn Table) -> Result<(
         mirror.plan(&Predicate::True).await?.files.into_iter().map(|file| (plain_path(&file.path), file)).collect();
     let (mut change, mut deletes) =
         (Change::new(Operation::Rows(RowCommand::Merge), mirror.snapshot_id(), Predicate::True), Vec::new());
-    for file in source.plan(&Predicate::True).await?.files {
+    for file in files {
         if file.deletes.iter().any(|delete| matches!(delete.kind, DeleteKind::Equality(_))) {
             return Err(Error::unsupported(
                 "it has equality deletes, which the other format cannot express; OPTIMIZE folds them in",

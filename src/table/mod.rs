@@ -2,9 +2,11 @@
 //! which a format answers their questions.
 
 pub(crate) mod arrays;
+pub(crate) mod casts;
 mod change;
 mod description;
 mod file;
+pub(crate) mod folder;
 pub(crate) mod geo;
 pub(crate) mod json;
 mod metadata_column;
@@ -21,6 +23,7 @@ pub(crate) mod value;
 pub(crate) mod variant;
 pub(crate) mod vector;
 pub(crate) mod wire;
+pub(crate) mod zone;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -35,7 +38,7 @@ pub(crate) use mirror::{MIRROR_LOCATION, MIRROR_SOURCE, still_mirrored};
 pub(crate) use name_mapping::{ColumnMatching, NameMapping};
 pub(crate) use partition::{Partition, PartitionField, PartitionSpec, partition_matches};
 pub(crate) use predicate::{Column, ColumnStats, Predicate, Test};
-pub(crate) use properties::{TableProperties, column_of};
+pub(crate) use properties::{GC_ENABLED, TableProperties, column_of, files_are_shared};
 pub(crate) use retries::Retries;
 pub(crate) use schema::{Field, Primitive, Schema, Type, UTC};
 pub(crate) use settings::{

@@ -60,12 +60,9 @@ impl NameMapping {
                     "in the files that were added before, {name} means another column"
                 )));
             }
-            let index = self.0.iter().position(|known| known.field_id == Some(field.id)).unwrap_or(self.0.len());
             let new_name = self.find(name).is_none().then(|| name.clone());
-            if index == self.0.len() {
-                self.0.push(MappedField { field_id: Some(field.id), names: Vec::new(), fields: Self::default() });
-            }
-            self.0[index].names.extend(new_name);
+            let known = self.entry(field.id);
+            known.names.extend(new_name);
             // Whatever a file calls a list's element or a map's key and value, these are their names here.
             let renamed = |parts: &[_]| {
                 parts
@@ -80,9 +77,28 @@ impl NameMapping {
                 Some(DataType::Map(entries, _)) if let DataType::Struct(pair) = entries.data_type() => renamed(pair),
                 _ => Fields::empty(),
             };
-            self.0[index].fields.learn(field.ty.children(), &inside)?;
+            known.fields.learn(field.ty.children(), &inside)?;
         }
         Ok(())
+    }
+
+    /// Adds the names that these fields have now. A name that means another field keeps that meaning, because the
+    /// files which were added under it are still read through this mapping.
+    pub fn add_names(&mut self, fields: &[Field]) {
+        for field in fields {
+            let new_name = self.find(&field.name).is_none().then(|| field.name.clone());
+            let known = self.entry(field.id);
+            known.names.extend(new_name);
+            known.fields.add_names(field.ty.children());
+        }
+    }
+
+    fn entry(&mut self, id: i32) -> &mut MappedField {
+        let index = self.0.iter().position(|known| known.field_id == Some(id)).unwrap_or(self.0.len());
+        if index == self.0.len() {
+            self.0.push(MappedField { field_id: Some(id), names: Vec::new(), fields: Self::default() });
+        }
+        &mut self.0[index]
     }
 
     pub fn find(&self, name: &str) -> Option<&MappedField> {

@@ -11,10 +11,18 @@ use super::schema::descendants;
 use super::{BloomFilter, MetricsMode, PartitionSpec, Schema, WriteSettings};
 use crate::error::{Context, Error, Result};
 
+pub(crate) const GC_ENABLED: &str = "gc.enabled";
 const COLUMN_METRICS: &str = "write.metadata.metrics.column.";
 const BLOOM_ENABLED: &str = "write.parquet.bloom-filter-enabled.column.";
 const BLOOM_FPP: &str = "write.parquet.bloom-filter-fpp.column.";
 const BLOOM_NDV: &str = "write.parquet.bloom-filter-ndv.column.";
+
+pub(crate) fn files_are_shared(table: &str, cause: &str) -> Error {
+    Error::invalid(format!(
+        "the files of table {table} may be another table's or catalog's too, since {cause}; nothing was deleted. \
+         If nothing else uses them, ALTER TABLE ... SET TBLPROPERTIES ('{GC_ENABLED}' = 'true') first"
+    ))
+}
 
 /// The prefix and the column of a property that is set for one column.
 pub(crate) fn column_of(key: &str) -> Option<(&str, &str)> {
@@ -62,6 +70,16 @@ impl<'a> TableProperties<'a> {
         Ok(self.choice(key, &[("true", true), ("false", false)])?.unwrap_or(default))
     }
 
+    /// False if the table's files may be another table's too.
+    pub fn gc_enabled(&self) -> Result<bool> {
+        self.flag(GC_ENABLED, true)
+    }
+
+    /// Fails unless the table may delete its files.
+    pub fn check_owns_files(&self, table: &str) -> Result<()> {
+        if self.gc_enabled()? { Ok(()) } else { Err(files_are_shared(table, &format!("{GC_ENABLED} is false"))) }
+    }
+
     pub fn optimizes_itself(&self) -> Result<bool> {
         self.flag("nunatak.auto-optimize", false)
     }
@@ -107,11 +125,12 @@ impl<'a> TableProperties<'a> {
             page_rows: self.size("write.parquet.page-row-limit", 20_000)?,
             dictionary_bytes: self.size("write.parquet.dict-size-bytes", 2 << 20)?,
             compression: self.compression()?,
-            allows_delta_encoding: false,
+            // Spark's vectorized reader of Iceberg tables fails on it before Iceberg 1.10.
+            allows_delta_encoding: self.flag("nunatak.parquet.delta-encoding", false)?,
             default_metrics: self.metrics_mode("write.metadata.metrics.default")?.unwrap_or(MetricsMode::Truncate(16)),
             column_metrics,
             stored_names: Arc::default(),
-            empty_partition_is_null: false,
+            refuses_empty_partition_values: false,
             checks: Vec::new(),
         })
     }
@@ -123,7 +142,9 @@ impl<'a> TableProperties<'a> {
             ("gzip", Compression::GZIP(GzipLevel::default())),
             ("brotli", Compression::BROTLI(BrotliLevel::default())),
             ("snappy", Compression::SNAPPY),
-            ("lz4", Compression::LZ4),
+            // Hadoop's framing of the older LZ4 codec takes no block over 256 KiB, and our pages are larger.
+            ("lz4", Compression::LZ4_RAW),
+            ("lz4_raw", Compression::LZ4_RAW),
             ("uncompressed", Compression::UNCOMPRESSED),
         ];
         let codec = self.choice("write.parquet.compression-codec", &codecs)?.unwrap_or(codecs[0].1);

@@ -44,6 +44,8 @@ pub(crate) enum Primitive {
     Coordinate(usize),
     /// Always null, and not stored.
     Unknown,
+    /// A type that a plain file can have and no table, such as an interval. Statistics say nothing of it.
+    Arrow(#[serde(with = "super::wire::data_type")] DataType),
     /// A type that we can name but neither read nor write.
     Unsupported(String),
 }
@@ -84,7 +86,10 @@ impl Primitive {
 
     /// Whether its values have an order, and so can be bounded, sorted and partitioned by.
     pub fn is_ordered(&self) -> bool {
-        !matches!(self, Self::Variant | Self::Geo(_) | Self::Coordinate(_) | Self::Unknown | Self::Unsupported(_))
+        !matches!(
+            self,
+            Self::Variant | Self::Geo(_) | Self::Coordinate(_) | Self::Unknown | Self::Arrow(_) | Self::Unsupported(_)
+        )
     }
 
     /// Whether a column of this type can become one of that, with no file rewritten.
@@ -119,11 +124,12 @@ impl Primitive {
             Self::Fixed(length) => DataType::FixedSizeBinary(*length),
             Self::Binary | Self::Unsupported(_) => DataType::Binary,
             Self::Unknown => DataType::Null,
+            Self::Arrow(data_type) => data_type.clone(),
         }
     }
 
     /// The narrowest type that holds every value of an Arrow type.
-    fn from_arrow(data_type: &DataType) -> Option<Self> {
+    pub fn from_arrow(data_type: &DataType) -> Option<Self> {
         use DataType::*;
         Some(match data_type {
             Boolean => Self::Boolean,
@@ -228,6 +234,8 @@ impl Type {
         match data_type {
             _ if variant::is_variant(data_type) => Ok(Primitive::Variant.into()),
             _ if let Some(ty) = geo::type_of(data_type) => Ok(Primitive::Geo(ty).into()),
+            // As pandas writes a column that holds only None. Text can take whatever comes later, and all engines read it.
+            Null => Ok(Primitive::String.into()),
             Dictionary(_, values) => Self::from_arrow(values),
             RunEndEncoded(_, values) => Self::from_arrow(values.data_type()),
             Struct(fields) => {
@@ -366,6 +374,7 @@ impl Display for Primitive {
             Self::Geo(ty) => ty.fmt(f),
             Self::Coordinate(_) => f.write_str("coordinate"),
             Self::Unknown => f.write_str("unknown"),
+            Self::Arrow(data_type) => f.write_str(&Type::describe(data_type)),
             Self::Unsupported(name) => f.write_str(name),
         }
     }

@@ -55,6 +55,8 @@ pub(crate) struct StoredNames {
     pub without_ids: HashSet<i32>,
     /// The bits of integers that have fewer than 32.
     pub narrow_ints: HashMap<i32, u8>,
+    /// The most characters that strings with a declared length may have.
+    pub max_lengths: HashMap<i32, u32>,
 }
 
 /// A condition that must be TRUE for every row, as the table records it.
@@ -93,14 +95,14 @@ pub(crate) struct WriteSettings {
     pub dictionary_bytes: usize,
     #[serde(with = "super::wire::compression")]
     pub compression: Compression,
-    /// Whether every reader of the table knows Parquet's delta encoding of integers.
+    /// Whether integers may be stored in Parquet's delta encoding, which not every reader knows.
     pub allows_delta_encoding: bool,
     pub default_metrics: MetricsMode,
     /// By field id.
     pub column_metrics: HashMap<i32, MetricsMode>,
     pub stored_names: Arc<StoredNames>,
     /// Whether the format has no way to tell an empty partition value from null.
-    pub empty_partition_is_null: bool,
+    pub refuses_empty_partition_values: bool,
     #[serde(skip)]
     pub checks: Vec<Check>,
 }

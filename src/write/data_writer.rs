@@ -71,7 +71,7 @@ impl DataWriter {
 
     /// Takes the columns of [`Destination::schema`], as queries see them.
     pub async fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
-        let columns = &self.destination.admitted(columns)?;
+        self.destination.admit(columns)?;
         let batch = self.destination.schema.conform(columns)?;
         if batch.num_rows() == 0 {
             return Ok(());

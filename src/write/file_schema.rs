@@ -1,5 +1,6 @@
 //! How a table's columns are stored in Parquet, and the last check of rows on their way there.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, UInt32Array};
@@ -9,7 +10,7 @@ use datafusion::parquet::basic::EdgeInterpolationAlgorithm::{ANDOYER, KARNEY, SP
 use datafusion::parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use datafusion::parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Result, excerpt};
 use crate::table::arrays::{
     canonical_nans, cast_keeping_instants, masked_by, uuids_from_text, with_elements, with_entries, wrong_shape,
 };
@@ -24,6 +25,7 @@ pub(crate) struct FileSchema {
     pub(super) fields: Vec<Field>,
     pub(super) arrow: SchemaRef,
     pub(super) parquet: SchemaDescriptor,
+    max_lengths: HashMap<i32, u32>,
 }
 
 impl FileSchema {
@@ -31,7 +33,20 @@ impl FileSchema {
         fields.iter().try_for_each(Field::check_supported)?;
         let root = ParquetType::group_type_builder("table").with_fields(parquet_fields(&fields, names)?).build()?;
         let arrow = Arc::new(arrow::Schema::new(arrow_fields(&fields, names)));
-        Ok(Self { fields, arrow, parquet: SchemaDescriptor::new(Arc::new(root)) })
+        Ok(Self {
+            fields,
+            arrow,
+            parquet: SchemaDescriptor::new(Arc::new(root)),
+            max_lengths: names.max_lengths.clone(),
+        })
+    }
+
+    /// Fails on a string that is longer than its declared length.
+    pub(super) fn check_lengths(&self, columns: &[ArrayRef]) -> Result<()> {
+        let mut columns = self.fields.iter().zip(columns).filter(|_| !self.max_lengths.is_empty());
+        columns.try_for_each(|(field, column)| {
+            check_lengths(column, field, &self.max_lengths).context(|| format!("column {}", field.name))
+        })
     }
 
     pub(super) fn field_names(&self) -> impl Iterator<Item = &str> {
@@ -100,6 +115,25 @@ fn conform(array: &ArrayRef, field: &Field, to: &arrow::Field, name: &str, excus
         }
         (_, to) => Ok(canonical_nans(cast_keeping_instants(array, to).context(|| format!("column {name}"))?)),
     }
+}
+
+fn check_lengths(array: &ArrayRef, field: &Field, max_lengths: &HashMap<i32, u32>) -> Result<()> {
+    let children = match (&field.ty, max_lengths.get(&field.id)) {
+        (Type::Primitive(_), Some(max)) => {
+            let is_long = |text: &&str| text.len() > *max as usize && text.chars().count() > *max as usize;
+            return match array.as_string_view_opt().into_iter().flatten().flatten().find(is_long) {
+                Some(text) => Err(Error::invalid(format!("'{}' is too long for varchar({max})", excerpt(text)))),
+                None => Ok(()),
+            };
+        }
+        (Type::Primitive(_), None) => return Ok(()),
+        _ if let Some(parent) = array.as_struct_opt() => {
+            parent.columns().iter().map(|child| masked_by(parent, child)).collect::<Result<_>>()?
+        }
+        (Type::List(_), _) => Vec::from_iter(compact(array)?.as_list_opt::<i32>().map(|list| list.values().clone())),
+        _ => compact(array)?.as_map_opt().map(|map| map.entries().columns().to_vec()).unwrap_or_default(),
+    };
+    children.iter().zip(field.ty.children()).try_for_each(|(array, field)| check_lengths(array, field, max_lengths))
 }
 
 /// Drops the elements that no row refers to, which slices and null rows leave behind.
@@ -221,9 +255,11 @@ fn parquet_field(field: &Field, names: &StoredNames) -> Result<ParquetType> {
             };
             annotated(Physical::BYTE_ARRAY, logical)
         }
-        Primitive::Binary | Primitive::Coordinate(_) | Primitive::Unknown | Primitive::Unsupported(_) => {
-            of(Physical::BYTE_ARRAY)
-        }
+        Primitive::Binary
+        | Primitive::Coordinate(_)
+        | Primitive::Unknown
+        | Primitive::Arrow(_)
+        | Primitive::Unsupported(_) => of(Physical::BYTE_ARRAY),
     };
     Ok(builder.build()?)
 }

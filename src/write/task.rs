@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray, RecordBatch, StringArray};
-use datafusion::arrow::compute::{SortOptions, filter, filter_record_batch, nullif};
+use datafusion::arrow::compute::{SortOptions, filter, filter_record_batch};
 use datafusion::arrow::datatypes::{DataType, Field, Int8Type, Int64Type, Schema, SchemaRef};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -112,20 +112,30 @@ impl Destination {
         }))
     }
 
-    /// The columns as the table will hold them. Fails on a row that breaks a constraint.
-    pub fn admitted(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        let mut columns = columns.to_vec();
-        for source in self.partition_sources.iter().filter(|_| self.settings.empty_partition_is_null) {
-            let column = &columns[source.column];
-            let is_empty = match column.data_type() {
-                DataType::Utf8View => BooleanArray::from_unary(column.as_string_view(), str::is_empty),
-                DataType::Binary => BooleanArray::from_unary(column.as_binary::<i32>(), <[u8]>::is_empty),
-                _ => continue,
-            };
-            columns[source.column] = nullif(column, &is_empty)?;
+    /// Fails on a row that the table cannot hold, or that breaks a constraint.
+    pub fn admit(&self, columns: &[ArrayRef]) -> Result<()> {
+        if self.layout == Layout::CopiedRows {
+            return Ok(());
         }
-        if self.settings.checks.is_empty() || self.layout == Layout::CopiedRows {
-            return Ok(columns);
+        for source in self.partition_sources.iter().filter(|_| self.settings.refuses_empty_partition_values) {
+            let column = &columns[source.column];
+            let has_empty = match column.data_type() {
+                DataType::Utf8View => column.as_string_view().iter().flatten().any(str::is_empty),
+                DataType::Binary => column.as_binary::<i32>().iter().flatten().any(<[u8]>::is_empty),
+                _ => false,
+            };
+            if has_empty {
+                let name = &self.schema.fields[source.column].name;
+                return Err(Error::invalid(format!(
+                    "table {} is partitioned by {name}, and its format cannot tell an empty value there from NULL; \
+                     write nullif({name}, '') to store NULL",
+                    self.table_name
+                )));
+            }
+        }
+        self.schema.check_lengths(columns)?;
+        if self.settings.checks.is_empty() {
+            return Ok(());
         }
         let rows = RecordBatch::try_from_iter(self.schema.field_names().zip(columns.iter().cloned()))?;
         for Check { constraint, condition } in &self.settings.checks {
@@ -138,7 +148,7 @@ impl Destination {
                 )));
             }
         }
-        Ok(columns)
+        Ok(())
     }
 
     pub fn partition_values(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {

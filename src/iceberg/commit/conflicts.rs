@@ -23,7 +23,7 @@ pub(super) async fn check(base: &IcebergTable, head: &IcebergTable, change: &Cha
     if let Some(cause) = definition_conflict(base, head, change) {
         return Err(conflict(cause));
     }
-    if let Some(id) = head.earlier_run() {
+    if let Some(id) = head.earlier_run()? {
         return Err(conflict(format!("snapshot {id} has its idempotency key")));
     }
     // What read nothing of the table can as well have run after the other commits.

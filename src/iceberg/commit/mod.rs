@@ -2,6 +2,7 @@
 //! certainly lost.
 
 mod cherry_pick;
+mod companions;
 mod conflicts;
 mod regroup;
 mod removal;
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub(crate) use self::companions::half_seen_commit;
 use self::removal::Removal;
 pub(crate) use self::summary::check_snapshot_property;
 pub(crate) use self::transaction::Transaction;
@@ -165,15 +167,6 @@ impl IcebergTable {
     /// The newest version, for a commit that must go on top of it.
     pub async fn rival(&self) -> Result<Self> {
         self.reload().await.map_err(Error::into_lost_race)
-    }
-
-    /// The snapshot of this branch that has the statement's idempotency key, if any does.
-    pub fn earlier_run(&self) -> Option<i64> {
-        let key = self.context.summary.get(IDEMPOTENCY_KEY)?;
-        let mut ancestors = self.metadata().ancestors(self.snapshot_id());
-        ancestors
-            .find(|snapshot| snapshot.summary.get(IDEMPOTENCY_KEY) == Some(key))
-            .map(|snapshot| snapshot.snapshot_id)
     }
 }
 

@@ -20,6 +20,7 @@ pub(crate) fn check_snapshot_property(key: &str) -> Result<()> {
         "source-snapshot-id",
         "published-wap-id",
         "wap.id",
+        super::companions::COMMITTED_WITH,
         "engine-name",
         "engine-version",
     ];

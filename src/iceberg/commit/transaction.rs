@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::companions::{self, COMMITTED_WITH};
 use super::{Attempt, CommitContext, build, conflicts, send};
 use crate::error::{Error, Result};
 use crate::iceberg::spec::update::{self, Requirement, Update};
@@ -30,6 +31,8 @@ struct Joined {
     reads: Vec<(Version, Arc<ReadLog>)>,
     /// Whether a step copied row ids that an earlier one handed out, which hold only on `base`.
     has_copied_own_ids: bool,
+    /// Whether a query has named it, and not only a write as its target.
+    is_queried: bool,
     data: Written,
     scratch: Arc<Written>,
 }
@@ -66,6 +69,7 @@ impl Transaction {
             steps: Vec::new(),
             reads: Vec::new(),
             has_copied_own_ids: false,
+            is_queried: false,
             data: Written::new(table.storage()),
             scratch: Arc::new(Written::new(table.storage())),
             base: table.clone().with_context(CommitContext::default()),
@@ -146,16 +150,36 @@ impl Transaction {
         self.0.lock().take();
     }
 
-    /// Gives the tables that it changed.
+    /// Every table that it has used, as it first saw it.
+    pub fn tables(&self) -> Vec<IcebergTable> {
+        self.0.lock().iter().flatten().map(|(_, joined)| joined.base.clone()).collect()
+    }
+
+    /// Notes that a statement queries the tables of these names, and gives all that have been queried, as it first saw them.
+    pub fn queried(&self, names: &[&str]) -> Vec<IcebergTable> {
+        let mut tables = self.0.lock();
+        let queried = tables.iter_mut().flatten().filter_map(|(name, joined)| {
+            joined.is_queried |= names.contains(&name.as_str());
+            joined.is_queried.then(|| joined.base.clone())
+        });
+        queried.collect()
+    }
+
+    /// Ends a transaction that changed none of these tables. Fails if another commit has changed rows that it read.
+    pub async fn check_reads(&self) -> Result<()> {
+        let tables = self.0.lock().take().ok_or_else(ended)?;
+        for joined in tables.values() {
+            joined.validate(&joined.base.rival().await?).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the tables that it changed. The caller holds their turns.
     pub async fn commit(&self) -> Result<Vec<IcebergTable>> {
         let tables: Vec<_> = self.0.lock().take().ok_or_else(ended)?.into_values().collect();
         let changed = || tables.iter().filter(|joined| !joined.steps.is_empty());
         let Some(first) = changed().next().map(|joined| &joined.base) else { return Ok(Vec::new()) };
-        let (mut turns, mut retries) = (Vec::new(), Retries::new());
-        // In the order of their names, so that two transactions cannot wait for each other.
-        for joined in changed() {
-            turns.push(joined.base.take_turn().await);
-        }
+        let mut retries = Retries::new();
         let data: Vec<_> = changed().map(|joined| joined.data.hand_over()).collect();
         let outcome = async {
             for joined in changed() {
@@ -189,10 +213,12 @@ async fn apply(
 async fn try_commit(tables: &[Joined], first: &IcebergTable) -> Result<CommitOutcome> {
     let (mut written, mut heads, mut attempts) = (Vec::new(), Vec::new(), Vec::new());
     let is_atomic = first.home()?.0.commits_several_tables();
-    for joined in tables {
-        let head = joined.base.rival().await?;
+    let newest = futures::future::try_join_all(tables.iter().map(|joined| joined.base.rival())).await?;
+    let changed = || tables.iter().zip(&newest).filter(|(joined, _)| !joined.steps.is_empty()).map(|(_, head)| head);
+    let companions = (changed().count() > 1).then(|| companions::describe(changed()));
+    for (joined, head) in tables.iter().zip(newest) {
         let own = Written::new(head.storage());
-        let attempt = joined.replay(&head, &own).await?;
+        let attempt = joined.replay(&head, &own, companions.as_deref()).await?;
         written.push(own);
         // What was only read, elsewhere, has just been checked and cannot be held.
         if !joined.steps.is_empty() || (is_atomic && catalog_name(&head) == catalog_name(first)) {
@@ -226,7 +252,8 @@ impl Joined {
         Ok(())
     }
 
-    async fn replay(&self, head: &IcebergTable, written: &Written) -> Result<Attempt> {
+    /// Fails unless its reads and changes hold on `head`, and gives the requirements that keep it so.
+    async fn validate(&self, head: &IcebergTable) -> Result<Attempt> {
         if self.has_copied_own_ids && head.metadata().last_sequence_number != self.base.metadata().last_sequence_number
         {
             let (name, id) = (head.name(), head.metadata().snapshots.last().map_or(0, |last| last.snapshot_id));
@@ -255,10 +282,15 @@ impl Joined {
                 self.check(head, version, &CommitContext::default(), reading, &mut attempt).await?;
             }
         }
-        let mut view = head.clone();
+        Ok(attempt)
+    }
+
+    async fn replay(&self, head: &IcebergTable, written: &Written, companions: Option<&str>) -> Result<Attempt> {
+        let (mut attempt, mut view) = (self.validate(head).await?, head.clone());
         for Step { version, context, change } in &self.steps {
-            let (next, updates, _) =
-                apply(&view.at(version.clone())?.with_context(context.clone()), change, written).await?;
+            let mut context = context.clone();
+            context.summary.extend(companions.map(|list| (COMMITTED_WITH.to_owned(), list.to_owned())));
+            let (next, updates, _) = apply(&view.at(version.clone())?.with_context(context), change, written).await?;
             attempt.updates.extend(updates);
             view = next;
         }

@@ -2,6 +2,7 @@
 
 mod columns;
 mod layout;
+mod stored_names;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ pub(crate) use self::columns::Position;
 use super::IcebergTable;
 use super::spec::metadata::{NEWEST_FORMAT_VERSION, TableMetadata};
 use super::spec::partition::{FIRST_PARTITION_FIELD_ID, FieldJson, SpecJson};
-use super::spec::update::Update;
+use super::spec::update::{Update, apply};
 use super::spec::{Extra, Json, schema, sort_order};
 use crate::error::{Error, Result};
 use crate::table::schema::descendants;
@@ -24,6 +25,7 @@ pub(crate) struct Draft {
     /// Whether the schema owes nothing to the old one but ids.
     is_fresh: bool,
     pub(super) format_version: u32,
+    states_format_version: bool,
     schema: Schema,
     last_column_id: i32,
     identifier_ids: Vec<i32>,
@@ -49,6 +51,7 @@ impl Draft {
             old_schema: table.schema().clone(),
             is_fresh: false,
             format_version: old.format_version,
+            states_format_version: false,
             schema: table.schema().clone(),
             last_column_id: old.last_column_id,
             identifier_ids: table.identifier_ids(),
@@ -95,18 +98,30 @@ impl Draft {
         &self.schema
     }
 
-    /// The schema and the properties, for a catalog that wants to see a table before it is made.
-    pub fn outline(&self) -> (Json, BTreeMap<String, String>) {
-        let mut properties = self.properties.clone();
-        properties.insert("format-version".to_owned(), self.format_version.to_string());
-        (schema::to_json(&self.schema, &self.identifier_ids, 0, None), properties)
+    /// Whether the format version was asked for, and is not just the default.
+    pub fn states_format_version(&self) -> bool {
+        self.states_format_version
+    }
+
+    /// The folders outside the table's own that it is newly told to write to.
+    pub fn new_folders(&self) -> impl Iterator<Item = &String> {
+        let keys = ["write.data.path", "write.folder-storage.path", "write.metadata.path"].into_iter();
+        keys.filter_map(|key| self.properties.get(key).filter(|folder| self.old.properties.get(key) != Some(folder)))
+    }
+
+    /// The table as a catalog wants to see it before it is made.
+    pub fn outline(&self) -> Result<TableMetadata> {
+        apply(None, &self.clone().updates()?, 0).ok_or_else(|| Error::invalid("the table's definition reuses an id"))
     }
 
     /// A value of `None` removes it.
     pub fn set_property(&mut self, key: &str, value: Option<String>) -> Result<()> {
         match (key, value) {
             ("format-version", None) => return Err(Error::invalid("format-version cannot be unset")),
-            ("format-version", Some(asked)) => self.format_version = self.upgraded(&asked)?,
+            ("format-version", Some(asked)) => {
+                self.format_version = self.upgraded(&asked)?;
+                self.states_format_version = true;
+            }
             ("uuid" | "location" | "current-snapshot-id" | "encryption.key-id", Some(_)) => {
                 return Err(Error::unsupported(format!("table property {key} cannot be set")));
             }
@@ -139,6 +154,8 @@ impl Draft {
     pub(super) fn updates(mut self) -> Result<Vec<Update>> {
         self.check_columns()?;
         self.follow_columns_in_properties();
+        self.follow_columns_in_name_mapping()?;
+        self.keep_stored_names()?;
         let (old, mut updates) = (&self.old, Vec::new());
         let is_new = old.schemas.is_empty();
         updates.extend(

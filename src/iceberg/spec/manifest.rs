@@ -129,7 +129,11 @@ impl DataFile {
 
 impl FileStats for DataFile {
     fn column(&self, column: &Column) -> ColumnStats {
-        self.metrics.column(column)
+        let mut stats = self.metrics.column(column);
+        // Some writers count no value at all, not even a null, for a row whose struct is null.
+        stats.may_hold_null |=
+            self.metrics.count(Metric::ValueCounts, column.id).is_some_and(|values| values < self.record_count);
+        stats
     }
 
     fn column_size(&self, id: i32) -> Option<u64> {
@@ -228,7 +232,7 @@ fn decode_file(
             }
             103 => file.record_count = input.number(ty)?,
             104 => file.size = input.number(ty)?,
-            131 => return Err(Error::unsupported("encrypted files are not supported")),
+            131 => check_no_key(input.binary(ty)?, "files")?,
             132 => file.split_offsets = Some(input.list(ty, Decoder::number)?),
             135 => file.equality_ids = Some(input.list(ty, Decoder::number)?),
             140 => file.sort_order_id = Some(input.number(ty)?),
@@ -258,6 +262,7 @@ pub(crate) fn encode(
     table: &TableMetadata,
     (snapshot_id, sequence_number): (i64, i64),
 ) -> Result<(Vec<u8>, ManifestFile)> {
+    let spec = &partition::typed_by_values(spec, entries.iter().map(|entry| &entry.file.partition));
     let holds_deletes = entries.iter().any(|entry| entry.file.content != Content::Data);
     let spec_fields = table.partition_specs.iter().find(|json| json.spec_id == spec.spec_id).map(|json| &json.fields);
     let properties = [
@@ -298,11 +303,20 @@ pub(crate) fn encode(
             .min()
             .unwrap_or(sequence_number),
         added_snapshot_id: Some(snapshot_id),
-        partitions: Some(spec.fields.iter().enumerate().map(summary).collect()),
+        partitions: spec.fields.iter().enumerate().map(summary).collect(),
         ..ManifestFile::default()
     };
     count_entries(&mut manifest, entries);
     Ok((content, manifest))
+}
+
+/// Some writers put an empty key where there is none.
+pub(super) fn check_no_key(key_metadata: &[u8], what: &str) -> Result<()> {
+    if key_metadata.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::unsupported(format!("encrypted {what} are not supported")))
+    }
 }
 
 pub(crate) fn count_entries(manifest: &mut ManifestFile, entries: &[ManifestEntry]) {

@@ -39,15 +39,24 @@ pub(crate) struct FieldSummary {
 }
 
 impl FieldSummary {
-    pub fn of<'a>(values: impl Iterator<Item = Option<&'a Value>> + Clone, ty: &Primitive) -> Self {
+    /// `None` if no bounds would hold for every reader. The manifest must then have no summaries at all.
+    pub fn of<'a>(values: impl Iterator<Item = Option<&'a Value>> + Clone, ty: &Primitive) -> Option<Self> {
         let plain = values.clone().flatten().filter(|value| !value.is_nan());
-        let (lower, upper) = (plain.clone().min(), plain.max());
-        Self {
+        let (lower, upper) = (plain.clone().min(), plain.clone().max());
+        // Java compares UUIDs as pairs of signed numbers, and the specification as bytes.
+        let signed = |value: &&Value| {
+            let uuid = uuid::Uuid::from_slice(&single_value::to_bytes(value, ty)).unwrap_or_default();
+            <[u64; 2]>::from(uuid.as_u64_pair()).map(u64::cast_signed)
+        };
+        if *ty == Primitive::Uuid && (lower, upper) != (plain.clone().min_by_key(signed), plain.max_by_key(signed)) {
+            return None;
+        }
+        Some(Self {
             contains_null: values.clone().any(|value| value.is_none()),
             contains_nan: Some(values.flatten().any(Value::is_nan)),
             lower_bound: lower.map(|value| single_value::to_bytes(value, ty)),
             upper_bound: upper.map(|value| single_value::to_bytes(value, ty)),
-        }
+        })
     }
 
     fn stats(&self, ty: &Primitive) -> ColumnStats {
@@ -107,7 +116,7 @@ pub(crate) fn decode(content: Bytes) -> Result<Vec<ManifestFile>> {
                 513 => manifest.rows[0] = Some(input.number(ty)?),
                 514 => manifest.rows[2] = Some(input.number(ty)?),
                 507 => manifest.partitions = Some(input.list(ty, decode_summary)?.into()),
-                519 => return Err(Error::unsupported("encrypted manifests are not supported")),
+                519 => super::manifest::check_no_key(input.binary(ty)?, "manifests")?,
                 520 => manifest.first_row_id = Some(input.number(ty)?),
                 _ => input.skip(ty)?,
             }

@@ -57,6 +57,31 @@ impl SpecJson {
     }
 }
 
+/// `spec` with a type for each field whose source column is in no schema any more. Java removes such schemas and then
+/// ignores the field, but its values still say which deletes apply to which files, so they are kept.
+pub(super) fn typed_by_values<'a>(
+    spec: &PartitionSpec,
+    partitions: impl Iterator<Item = &'a Partition> + Clone,
+) -> PartitionSpec {
+    let mut spec = spec.clone();
+    for (index, field) in spec.fields.iter_mut().enumerate() {
+        if field.source_type == Primitive::Unknown
+            && matches!(field.transform, Transform::Identity | Transform::Truncate(_))
+        {
+            let mut values = partitions.clone().filter_map(|partition| partition.get(index)?.as_ref());
+            field.source_type = match values.clone().next() {
+                Some(Value::Bytes(_)) => Primitive::Binary,
+                Some(Value::Float(_)) => Primitive::Double,
+                _ if values.any(|value| matches!(value, Value::Int(number) if i64::try_from(*number).is_err())) => {
+                    Primitive::Decimal { precision: 38, scale: 0 }
+                }
+                _ => Primitive::Long,
+            };
+        }
+    }
+    spec
+}
+
 /// The Avro record for a spec's tuples.
 pub(super) fn avro_schema(spec: &PartitionSpec) -> Result<Json> {
     let mut taken = HashSet::new();

@@ -10,21 +10,17 @@ use crate::table::{MetadataColumn, Positions, vector};
 
 const MAGIC: &[u8] = b"PFA1";
 
-/// A file with one vector for each data file, and the bytes that each takes.
-pub(crate) fn encode<'a>(
-    vectors: impl Iterator<Item = (&'a str, &'a Positions)>,
-) -> Result<(Vec<u8>, Vec<Range<u64>>)> {
-    let blob = |(data_file, positions): (&str, &Positions)| {
-        let about = json!({
-            "type": "deletion-vector-v1",
-            "fields": [MetadataColumn::Pos.id()],
-            "snapshot-id": -1,
-            "sequence-number": -1,
-            "properties": {"referenced-data-file": data_file, "cardinality": positions.len().to_string()},
-        });
-        Ok((about, vector::encode(positions)?))
-    };
-    Ok(encode_blobs(vectors.map(blob).collect::<Result<_>>()?))
+/// A file with the vector of one data file, and the bytes that the vector takes in it.
+pub(crate) fn encode_vector(data_file: &str, positions: &Positions) -> Result<(Vec<u8>, Range<u64>)> {
+    let about = json!({
+        "type": "deletion-vector-v1",
+        "fields": [MetadataColumn::Pos.id()],
+        "snapshot-id": -1,
+        "sequence-number": -1,
+        "properties": {"referenced-data-file": data_file, "cardinality": positions.len().to_string()},
+    });
+    let (content, mut ranges) = encode_blobs(vec![(about, vector::encode(positions)?)]);
+    Ok((content, ranges.pop().unwrap_or_default()))
 }
 
 /// Takes each blob's metadata and content.

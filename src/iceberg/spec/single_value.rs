@@ -33,7 +33,11 @@ pub(crate) fn from_bytes(bytes: &[u8], ty: &Primitive) -> Option<Value> {
         Primitive::String => Value::bytes(str::from_utf8(bytes).ok()?),
         Primitive::Uuid | Primitive::Fixed(_) | Primitive::Binary => Value::bytes(bytes),
         Primitive::Coordinate(axis) => Value::Float(f64::from_le_bytes(*bytes.get(axis * 8..)?.first_chunk()?)),
-        Primitive::Variant | Primitive::Geo(_) | Primitive::Unknown | Primitive::Unsupported(_) => return None,
+        Primitive::Variant
+        | Primitive::Geo(_)
+        | Primitive::Unknown
+        | Primitive::Arrow(_)
+        | Primitive::Unsupported(_) => return None,
     })
 }
 

@@ -76,6 +76,7 @@ pub(crate) fn apply(base: Option<&TableMetadata>, updates: &[Update], now_ms: i6
     // Java refuses logs whose times go back, as another machine's clock could make them.
     let logged = table.snapshot_log.last().map(|entry| entry.timestamp_ms);
     table.last_updated_ms = now_ms.max(table.last_updated_ms).max(logged.unwrap_or(0));
+    let mut has_logged = false;
     for update in updates.iter().cloned() {
         match update {
             Update::AssignUuid(uuid) => table.table_uuid = Some(uuid),
@@ -119,6 +120,10 @@ pub(crate) fn apply(base: Option<&TableMetadata>, updates: &[Update], now_ms: i6
                     // A snapshot that was there before becomes current now, not when it was made.
                     let is_new = base.is_none_or(|base| base.snapshot(head.snapshot_id).is_none());
                     let timestamp_ms = if is_new { made_at.max(logged.unwrap_or(0)) } else { table.last_updated_ms };
+                    // A snapshot that this same commit replaces was never current.
+                    if std::mem::replace(&mut has_logged, true) {
+                        table.snapshot_log.pop();
+                    }
                     table.snapshot_log.push(SnapshotLogEntry {
                         timestamp_ms,
                         snapshot_id: head.snapshot_id,

@@ -4,8 +4,9 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::sql::sqlparser::ast::Ident;
 
 use super::{long, longs};
+use crate::catalog::table_at;
 use crate::error::{Error, Result};
-use crate::iceberg::{CommitOutcome, IcebergTable};
+use crate::iceberg::CommitOutcome;
 use crate::sql::arguments::Arguments;
 use crate::sql::planner::Planner;
 use crate::sql::show::{rows, texts};
@@ -39,9 +40,7 @@ impl Planner<'_> {
         if let Some((kind, taken)) = home.occupant(new).await? {
             return Err(home.already_has(kind, &taken));
         }
-        let table =
-            IcebergTable::at_path(home.catalog().storage(), &arguments.required("metadata_file", Arguments::text)?)
-                .await?;
+        let table = table_at(home.catalog().storage(), &arguments.required("metadata_file", Arguments::text)?).await?;
         self.commit.begin_sending();
         home.catalog().register(&home.id(&new.value), table.stored()).await?;
         let total = |key: &str| longs([table.snapshot().and_then(|snapshot| snapshot.summary.get(key)?.parse().ok())]);

@@ -5,13 +5,16 @@ use datafusion::sql::sqlparser::ast::Ident;
 
 use super::long;
 use crate::catalog::AnyTable;
-use crate::error::{Error, Result};
-use crate::iceberg::{Expiry, FileKind, IcebergTable};
+use crate::delta::{DeltaTable, Vacuum};
+use crate::error::{Error, ErrorKind, Result};
+use crate::iceberg::{Expiry, FileKind, IcebergTable, Properties};
 use crate::sql::arguments::{Arguments, Parameter};
+use crate::sql::catalogs::Place;
 use crate::sql::planner::Planner;
 use crate::sql::show::{rows, texts};
 use crate::storage::FileEntry;
-use crate::table::{MIN_ORPHAN_AGE_MS, Table};
+use crate::storage::location::{below, canonical, join};
+use crate::table::{MIN_ORPHAN_AGE_MS, Retries, Table};
 
 pub(super) const EXPIRY_PARAMETERS: &[Parameter] = &[
     "table",
@@ -62,6 +65,7 @@ pub(super) async fn expire_snapshots(table: &IcebergTable, arguments: &Arguments
     let ids: Vec<_> = arguments.list("snapshot_ids")?.iter().map(id).collect::<Result<_>>()?;
     let expiry = Expiry {
         older_than: arguments.time("older_than")?,
+        max_age_ms: None,
         retain_last: arguments.integer("retain_last")?,
         snapshot_ids: arguments.value("snapshot_ids", None)?.map(|_| ids),
         is_dry_run: arguments.flag("dry_run")?.unwrap_or(false),
@@ -79,7 +83,12 @@ pub(super) async fn expire_snapshots(table: &IcebergTable, arguments: &Arguments
     rows(KINDS.map(|(kind, _, column)| (column, long(files.iter().filter(|(own, _)| *own == kind).count()))).into())
 }
 
-pub(super) async fn remove_orphan_files(table: &IcebergTable, arguments: &Arguments<'_, '_>) -> Result<RecordBatch> {
+/// `catalog` is the root of the table's.
+pub(super) async fn remove_orphan_files(
+    table: &IcebergTable,
+    catalog: Place,
+    arguments: &Arguments<'_, '_>,
+) -> Result<RecordBatch> {
     let is_dry_run = arguments.flag("dry_run")?.unwrap_or(false);
     let older_than = arguments.time("older_than")?.unwrap_or(ago(3 * MIN_ORPHAN_AGE_MS));
     if older_than > ago(MIN_ORPHAN_AGE_MS) && !is_dry_run {
@@ -97,6 +106,7 @@ pub(super) async fn remove_orphan_files(table: &IcebergTable, arguments: &Argume
     }
     let mut orphans = table.orphans(arguments.text("location")?.as_deref()).await?;
     orphans.retain(|orphan| orphan.modified_ms < older_than);
+    spare_other_tables(&mut orphans, table, catalog).await?;
     delete(table, &orphans, is_dry_run).await?;
     rows(vec![("orphan_file_location", texts(orphans.iter().map(|orphan| Some(&orphan.location))))])
 }
@@ -106,7 +116,53 @@ pub(super) async fn delete(table: &IcebergTable, orphans: &[FileEntry], is_dry_r
     futures::TryStreamExt::try_collect(table.storage().delete_each(doomed)).await
 }
 
+/// Leaves out the files in folders that another table of the catalog writes to, by `write.data.path` say. Nothing in
+/// such a folder shows whose it is, so this loads every table, but only if there are orphans.
+pub(super) async fn spare_other_tables(orphans: &mut Vec<FileEntry>, table: &dyn Table, catalog: Place) -> Result<()> {
+    /// A user may keep one table without the right to see the others.
+    fn unless_hidden<T: Default>(result: Result<T>) -> Result<T> {
+        result.or_else(|error| if error.kind() == ErrorKind::Io { Err(error) } else { Ok(T::default()) })
+    }
+    if orphans.is_empty() {
+        return Ok(());
+    }
+    let own = table.details();
+    let own_folder = join(&canonical(&own.location)?, "");
+    for place in unless_hidden(catalog.with_descendants().await)? {
+        for name in unless_hidden(place.catalog().tables(&place.namespace).await)? {
+            let other = unless_hidden(place.catalog().load(&place.id(&name)).await)?;
+            let Some(other) = other.filter(|other| other.metadata.table_uuid != own.id) else { continue };
+            let properties = Properties::of(&other.metadata);
+            for folder in [properties.data_folder(), properties.metadata_folder()] {
+                // A folder above the whole table, such as a bucket that tables share, says nothing of these files.
+                let folder = canonical(&folder)?;
+                if below(&folder, &own_folder).is_none_or(str::is_empty) {
+                    orphans.retain(|file| below(&folder, &file.location).is_none());
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn vacuum_delta(table: &DeltaTable, catalog: Place, retain_ms: Option<i64>, is_dry_run: bool) -> Result<Vacuum> {
+    let mut retries = Retries::new();
+    loop {
+        let mut vacuum = table.plan_vacuum(retain_ms).await?;
+        spare_other_tables(&mut vacuum.orphans, table, catalog.clone()).await?;
+        match if is_dry_run { Ok(()) } else { vacuum.run().await } {
+            Err(error) if error.kind() == ErrorKind::Conflict && retries.may_run_again(table).await? => {}
+            outcome => return outcome.map(|()| vacuum),
+        }
+    }
+}
+
 impl Planner<'_> {
+    /// The root of the catalog that a table's name leads into.
+    pub(super) fn catalog_of(&self, name: &[Ident]) -> Result<Place> {
+        Ok(self.catalogs.split(&name[..name.len().saturating_sub(1)])?.0)
+    }
+
     pub(super) async fn vacuum(
         &mut self,
         name: &[Ident],
@@ -119,7 +175,7 @@ impl Planner<'_> {
         let table = match table {
             AnyTable::Iceberg(table) => table,
             AnyTable::Delta(table) => {
-                let gone = table.vacuum(retain_ms, is_dry_run).await?;
+                let gone = vacuum_delta(&table, self.catalog_of(name)?, retain_ms, is_dry_run).await?.listing();
                 return rows(vec![
                     ("kind", texts(gone.iter().map(|(kind, _)| Some(kind)))),
                     ("name", texts(gone.iter().map(|(_, name)| Some(name)))),
@@ -129,7 +185,8 @@ impl Planner<'_> {
         // First, because it may refuse the folder.
         let mut orphans = table.orphans(None).await?;
         orphans.retain(is_abandoned);
-        let expired = table.expire(&Expiry { older_than: retain_ms.map(ago), is_dry_run, ..Expiry::default() }).await?;
+        spare_other_tables(&mut orphans, &*table, self.catalog_of(name)?).await?;
+        let expired = table.expire(&Expiry { max_age_ms: retain_ms, is_dry_run, ..Expiry::default() }).await?;
         delete(&table, &orphans, is_dry_run).await?;
         let kind = |kind| KINDS.iter().find(|(own, ..)| *own == kind).map_or("file", |(_, name, _)| name);
         let refs = expired.refs.into_iter().map(|name| {

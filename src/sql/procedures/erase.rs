@@ -7,7 +7,7 @@ use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::dataframe::DataFrame;
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
 
-use super::clean::{delete, is_abandoned};
+use super::clean::{delete, is_abandoned, spare_other_tables};
 use super::rewrite::giving_way;
 use crate::dml;
 use crate::error::{Error, Result};
@@ -63,8 +63,9 @@ impl Planner<'_> {
         }
         // Before anything changes, because this may refuse the table.
         let looks_for_orphans = expires || table.check_may_delete().is_ok();
-        let (orphans, strays) =
+        let (mut orphans, strays) =
             if looks_for_orphans { (table.orphans(None).await?, table.strays().await?) } else { Default::default() };
+        spare_other_tables(&mut orphans, &*table, self.catalog_of(name)?).await?;
         let before = self.traces(name, condition).await.map_err(|error| error.about("where"))?;
         let (old, young): (Vec<_>, Vec<_>) = orphans.into_iter().partition(|orphan| expires && is_abandoned(orphan));
         let is_due = |kind: &str, name: &str| expires || (kind, name) == ("branch", MAIN_BRANCH);
@@ -125,6 +126,8 @@ impl Planner<'_> {
                 batch.column(0).as_string_view_opt().into_iter().flatten().flatten().map(|path| (path.into(), true)),
             );
         }
+        // The condition sees today's columns, so it cannot tell what a dropped one holds.
+        verdicts.extend(table.files_with_dropped_columns().await?.into_iter().map(|path| (path, true)));
         Ok(Traces { snapshot_ids: table.snapshots_holding(&filter, verdicts.clone()).await?, table, verdicts })
     }
 

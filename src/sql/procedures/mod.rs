@@ -105,7 +105,8 @@ impl Planner<'_> {
             "register_table" => self.register_table(name, arguments).await,
             "relocate" => self.relocate(name).await,
             "remove_orphan_files" => {
-                clean::remove_orphan_files(self.table(name).await?.table.iceberg(procedure)?, arguments).await
+                let catalog = self.catalog_of(name)?;
+                clean::remove_orphan_files(self.table(name).await?.table.iceberg(procedure)?, catalog, arguments).await
             }
             "rewrite_data_files" => self.rewrite_data_files(name, arguments).await,
             "rewrite_manifests" => {

@@ -9,13 +9,14 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use crate::catalog::AnyTable;
 use crate::delta::CONSTRAINT_PREFIX;
-use crate::error::Result;
-use crate::iceberg::{Draft, IcebergTable};
+use crate::error::{Context, Error, Result};
+use crate::iceberg::{Draft, INHERITED_KEYS, IcebergTable, STORED_NAMES};
 use crate::sql::catalogs::Place;
 use crate::sql::definition::{IDENTIFIER_FIELDS, SORT_ORDER};
+use crate::sql::parser::check_is_one_expression;
 use crate::sql::views::FoundView;
 use crate::table::schema::path_to;
-use crate::table::{Field, MIRROR_LOCATION, Primitive, SortField, Table, Type};
+use crate::table::{Field, MIRROR_LOCATION, Primitive, SortField, Table, Transform, Type};
 
 /// Backticks quote a name both here and in Spark.
 fn identifier(name: &str) -> String {
@@ -133,6 +134,13 @@ pub(super) fn create_table(place: &Place, name: &String, table: &AnyTable) -> Re
         let required = if field.required { " NOT NULL" } else { "" };
         format!("  {} {}{required}{default}{}", identifier(&field.name), type_sql(&field.ty), comment(&field.doc))
     };
+    // The names of types and transforms that we don't know are text that any writer of the table can set.
+    table.schema().fields.iter().try_for_each(Field::check_supported)?;
+    if let Some(field) =
+        table.details().spec.fields.iter().find(|field| matches!(field.transform, Transform::Unknown(_)))
+    {
+        return Err(Error::unsupported(format!("the transform of partition field {} is not supported", field.name)));
+    }
     let columns: Vec<_> = table.schema().fields.iter().map(column).collect();
     let (name, details) = (dotted(place.path().iter().chain([name])), table.details());
     let mut clauses =
@@ -151,14 +159,17 @@ pub(super) fn create_table(place: &Place, name: &String, table: &AnyTable) -> Re
         AnyTable::Delta(table) => {
             let constraints =
                 table.properties().0.iter().filter_map(|(key, sql)| Some((key.strip_prefix(CONSTRAINT_PREFIX)?, sql)));
-            let constraints = constraints
-                .map(|(own, sql)| format!(";\nALTER TABLE {name} ADD CONSTRAINT {} CHECK ({sql})", identifier(own)));
+            let constraints = constraints.map(|(own, sql)| {
+                check_is_one_expression(sql).context(|| format!("the constraint {own}"))?;
+                Ok(format!(";\nALTER TABLE {name} ADD CONSTRAINT {} CHECK ({sql})", identifier(own)))
+            });
             return Ok([clauses, last_clauses(table.stated_properties())].concat().join("\n")
-                + &constraints.collect::<String>());
+                + &constraints.collect::<Result<String>>()?);
         }
     };
     let mut properties = defining_properties(table);
-    properties.remove(MIRROR_LOCATION);
+    properties
+        .retain(|key, _| ![MIRROR_LOCATION, STORED_NAMES].contains(&key.as_str()) && !key.starts_with(INHERITED_KEYS));
     // It is by field ids, which a new table assigns anew.
     properties.remove("schema.name-mapping.default");
     for command in ["delete", "update", "merge"] {
