@@ -1,0 +1,1 @@
+"""The parts of test_edge_values.py."""
