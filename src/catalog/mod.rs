@@ -98,6 +98,15 @@ pub(crate) trait Catalog: TableOperations {
         Err(self.cannot("hold a Delta table"))
     }
 
+    /// Whether the Delta table at `root` was registered where it lay, and nobody has claimed its files since.
+    async fn is_shared_folder(&self, _root: &str) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn claim_folder(&self, _root: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes a name for a metadata file that exists. Its files stay another catalog's, so the table gets
     /// `gc.enabled = false`.
     async fn register(&self, _id: &TableId, _table: &StoredTable) -> Result<()> {

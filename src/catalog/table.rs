@@ -58,6 +58,14 @@ impl Registrar for Entry {
     async fn root(&self) -> Result<Option<String>> {
         Ok(self.0.find_delta(&self.1).await?.map(|site| site.root))
     }
+
+    async fn is_shared(&self, root: &str) -> Result<bool> {
+        self.0.is_shared_folder(root).await
+    }
+
+    async fn claim(&self, root: &str) -> Result<()> {
+        self.0.claim_folder(root).await
+    }
 }
 
 impl AnyTable {

@@ -40,6 +40,12 @@ pub(crate) trait Registrar: Debug + Send + Sync {
 
     /// The folder that the name stands for now.
     async fn root(&self) -> Result<Option<String>>;
+
+    /// Whether the name was given to a table that already lay at `root`, and whose files may be another catalog's too.
+    async fn is_shared(&self, root: &str) -> Result<bool>;
+
+    /// Leaves it to the table's own `gc.enabled` from now on.
+    async fn claim(&self, root: &str) -> Result<()>;
 }
 
 #[derive(Debug)]
@@ -286,7 +292,11 @@ impl DeltaTable {
                 conflicts::check(self, base, &head, &edit).await?;
             }
             let has_key = self.context.summary.contains_key(IDEMPOTENCY_KEY);
-            if edit.is_needless() && self.staged.is_none() && !has_key {
+            let rewinds_keys = match edit.purpose {
+                Purpose::Restore(version) if edit.is_needless() => !self.rewound_keys(head.version, Some(version)).await?.is_empty(),
+                _ => false,
+            };
+            if edit.is_needless() && self.staged.is_none() && !has_key && !rewinds_keys {
                 return Ok(Committed { replaced_rows: Some(0), ..Committed::default() });
             }
             let actions = [self.preamble(&head, &edit).await?, self.file_actions(&head, &edit)?].concat();

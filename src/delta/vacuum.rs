@@ -93,10 +93,23 @@ impl Needs {
 }
 
 impl DeltaTable {
+    /// Notes that the user has said, through the table's catalog, whether its files are its own.
+    pub async fn claim_files(&self) -> Result<()> {
+        match &self.entry {
+            Some(entry) => entry.claim(self.root()).await,
+            None => Ok(()),
+        }
+    }
+
     /// The files in the table's folder, and then what the log needs, so that whatever was committed meanwhile is known.
     async fn survey(&self) -> Result<(Vec<FileEntry>, Needs, Self)> {
         self.check_writable()?;
         self.properties().check_owns_files(&self.name)?;
+        if let Some(entry) = &self.entry
+            && entry.is_shared(self.root()).await?
+        {
+            return Err(crate::table::files_are_shared(&self.name, "it was registered where it lay"));
+        }
         let (storage, root) = (self.storage(), self.root());
         let listed = storage.io().walk(&canonical(root)?, Links::Skip).await?;
         let (table, mut needs) = (self.reload().await?, Needs::default());

@@ -15,9 +15,9 @@ use datafusion::logical_expr::{
 
 use crate::error::{Context, Error, Result};
 use crate::table::arrays::{checked_cast, masked_by, uuids_to_text, with_elements, with_entries};
-use crate::table::casts::exact_cast;
+use crate::table::casts::{exact_cast, is_clock_type, local_texts};
 use crate::table::wire::any_arguments;
-use crate::table::{Field, Primitive, Type, variant};
+use crate::table::{Field, Primitive, Type, UTC, variant};
 
 pub(crate) fn assign(value: Expr, field: &Field, zone: &str) -> Expr {
     let function =
@@ -149,6 +149,7 @@ fn convert(array: &ArrayRef, ty: &Type, zone: &str) -> Result<ArrayRef> {
         (_, Type::Primitive(Primitive::Fixed(_)), _) if is_text(from) => {
             checked_cast(&checked_cast(array, &DataType::Binary)?, &to)
         }
+        _ if is_text(from) && is_clock_type(&to) && zone != UTC => checked_cast(&local_texts(array, zone)?, &to),
         (_, Type::Primitive(primitive), _) if can_store(from, primitive) => exact_cast(array, &to, false),
         _ => {
             let from = Type::describe(from);

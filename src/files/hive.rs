@@ -16,7 +16,7 @@ use crate::scan::Provider;
 use crate::table::arrays::checked_cast;
 
 /// What Hive, Spark and pyarrow name the folder of null.
-const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+pub(crate) const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// A row for each file.
 #[derive(Debug)]
@@ -37,7 +37,7 @@ impl Partitions {
                 .unzip()
         }
         let (keys, values): (Vec<_>, Vec<_>) = files.iter().map(pairs).unzip();
-        if let Some(other) = keys.iter().position(|other| *other != keys[0]) {
+        if let Some(other) = keys.iter().position(|other| !other.iter().map(|key| key.to_lowercase()).eq(keys[0].iter().map(|key| key.to_lowercase()))) {
             let (a, b) = (&files[0].name, &files[other].name);
             return Err(Error::invalid(format!("{a} and {b} lie in folders of different partition columns")));
         }
@@ -114,7 +114,7 @@ fn column(values: &[&str], is_by_duckdb: bool) -> ArrayRef {
     }
     let without_nulls = text(&["NULL", ""]);
     let typed = typed(&without_nulls).filter(|typed| typed.null_count() < typed.len());
-    typed.unwrap_or_else(|| if is_by_duckdb { without_nulls } else { text(&[""]) })
+    typed.unwrap_or_else(|| if is_by_duckdb { without_nulls } else { text(&[]) })
 }
 
 /// Integers or dates if they print back as they were written, so that `01067` stays text.

@@ -40,6 +40,7 @@ impl Format {
                 "full_scan",
                 "header",
                 "null",
+                "keep_empty_rows",
                 "null_padding",
                 "quote",
                 "skip",
@@ -76,6 +77,7 @@ pub(crate) struct Options {
     pub(super) quote: Option<Option<u8>>,
     pub(super) escape: Option<u8>,
     pub(super) keeps_spaces: bool,
+    pub(super) keeps_empty_rows: bool,
     pub(super) null_padding: bool,
     pub(super) nulls: Vec<String>,
     pub(super) mark: Option<Mark>,
@@ -125,6 +127,7 @@ impl Options {
             ("quote", Text(text)) => self.quote = Some((!text.is_empty()).then(|| character(&text)).transpose()?),
             ("escape", Text(text)) => self.escape = Some(character(&text)?),
             ("trim", Flag(trims)) => self.keeps_spaces = !trims,
+            ("keep_empty_rows", Flag(is_on)) => self.keeps_empty_rows = is_on,
             ("null_padding", Flag(is_on)) => self.null_padding = is_on,
             ("null", Text(text)) => self.nulls = vec![text],
             ("null", Texts(texts)) => self.nulls = texts,
@@ -137,7 +140,7 @@ impl Options {
                 return Err(Error::invalid(match name {
                     "skip" | "footer" => "expected a number",
                     "header" => "expected true, false or a number of rows",
-                    "full_scan" | "trim" | "null_padding" => "expected true or false",
+                    "full_scan" | "trim" | "null_padding" | "keep_empty_rows" => "expected true or false",
                     "decimal_separator" => "expected '.' or ','",
                     "date_format" => {
                         "expected a strftime format such as '%d/%m/%Y'; a time needs %H:%M or %I:%M %p, and a zone %z"

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::AsArray;
-use datafusion::arrow::datatypes::{FieldRef, SchemaRef, UInt64Type};
+use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef, UInt64Type};
+use datafusion::functions::expr_fn::coalesce;
 use datafusion::common::Result as DataFusionResult;
 use datafusion::datasource::sink::{DataSink, DataSinkExec};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, lit};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
 use futures::TryStreamExt;
 use object_store::ObjectStore;
@@ -19,6 +20,7 @@ use object_store::ObjectStore;
 use super::functions::printed;
 use crate::dml::on_top;
 use crate::error::{Error, Result};
+use crate::files::HIVE_NULL;
 use crate::storage::location::local_path;
 use crate::storage::{Export, Storage};
 use crate::table::arrays::{holds, is_variant_or_geo};
@@ -27,7 +29,15 @@ use crate::table::arrays::{holds, is_variant_or_geo};
 pub(super) fn through_export(plan: LogicalPlan, storage: &Storage) -> Result<LogicalPlan> {
     let LogicalPlan::Copy(mut copy) = plan else { return Ok(plan) };
     copy.input = printable(copy.input, &copy.file_type.get_ext())?;
+    let keeps_keys = copy.options.iter().any(|(key, value)| key.ends_with("keep_partition_by_columns") && value == "true");
+    if !copy.partition_by.is_empty() && !keeps_keys {
+        copy.input = with_null_folders(copy.input, &copy.partition_by)?;
+    }
     let target = std::mem::take(&mut copy.output_url);
+    let compression = [(".gz", "gzip"), (".zst", "zstd")].into_iter().find(|(ending, _)| target.ends_with(ending));
+    if let Some((_, name)) = compression.filter(|_| copy.file_type.get_ext() != "parquet") {
+        copy.options.entry("format.compression".to_owned()).or_insert_with(|| name.to_owned());
+    }
     let existing = local_path(&target).ok().and_then(|path| path.metadata().ok());
     if existing.as_ref().is_some_and(|found| !found.is_file() && !found.is_dir()) {
         return Err(Error::unsupported(format!("{target} is a pipe or a device, and COPY writes files")));
@@ -46,6 +56,15 @@ pub(super) fn through_export(plan: LogicalPlan, storage: &Storage) -> Result<Log
     Ok(on_top(LogicalPlan::Copy(copy), &target, schema, move |input| {
         Ok(Arc::new(DataSinkExec::new(input, Arc::clone(&sink) as _, None)))
     }))
+}
+
+/// DataFusion would put a row whose key is NULL into the folder of whatever value lies under it, such as 0.
+fn with_null_folders(rows: Arc<LogicalPlan>, keys: &[String]) -> Result<Arc<LogicalPlan>> {
+    let columns = rows.schema().columns().into_iter().map(|column| match keys.contains(&column.name) {
+        true => coalesce(vec![cast(Expr::Column(column.clone()), DataType::Utf8), lit(HIVE_NULL)]).alias_qualified(column.relation, column.name),
+        false => Expr::Column(column),
+    });
+    Ok(Arc::new(LogicalPlanBuilder::from(Arc::clone(&rows)).project(columns)?.build()?))
 }
 
 /// A text file gets variants as JSON and geometries as WKT.

@@ -265,7 +265,9 @@ impl Planner<'_> {
         for id in &tightened {
             self.check_no_nulls(Arc::new(table.clone()), *id, "the table").await?;
         }
-        new.commit_alteration(!added.is_empty() || !tightened.is_empty()).await
+        new.commit_alteration(!added.is_empty() || !tightened.is_empty()).await?;
+        let claims = |change: &Alteration| matches!(change, Alteration::Properties(all) if all.iter().any(|(key, _)| key == GC_ENABLED));
+        if changes.iter().any(claims) { table.claim_files().await } else { Ok(()) }
     }
 
     /// After a conflict the changes are made anew, to the table as it then is.

@@ -198,7 +198,9 @@ impl Parts {
         let (sender, next) = oneshot::channel();
         let (file, target) = (std::mem::replace(self.file.get_mut(), next), self.export.to_string());
         (
-            file.map(move |file| file.map_err(|_| Error::new(crate::error::ErrorKind::Io, format!("cannot write {target}")))),
+            file.map(move |file| {
+                file.map_err(|_| Error::new(crate::error::ErrorKind::Io, format!("cannot write {target}")))
+            }),
             sender,
         )
     }

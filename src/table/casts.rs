@@ -3,11 +3,12 @@
 //! Arrow drops a time zone as if it were UTC, fails on a time that clocks skip or repeat, cuts a time before 1970
 //! towards 1970, and converts between floats and decimals with a second rounding.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use chrono::{NaiveDateTime, TimeDelta, Utc};
 use datafusion::arrow::array::timezone::Tz;
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array, StringViewArray};
 use datafusion::arrow::compute::kernels::cast_utils::{parse_decimal, string_to_datetime};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, DecimalType, Float32Type, Float64Type};
 use datafusion::arrow::datatypes::{Int64Type, TimeUnit};
@@ -131,6 +132,26 @@ pub(crate) fn parse_instant(text: &str, zone: &Tz) -> Option<NaiveDateTime> {
         // What fails in `zone` alone is a time that its clocks skip or repeat.
         Err(_) => instant_of(string_to_datetime(&Utc, text).ok()?.naive_utc(), zone),
     }
+}
+
+/// Whether its values are what a clock or a calendar shows, in no zone.
+pub(crate) fn is_clock_type(ty: &DataType) -> bool {
+    matches!(ty, DataType::Date32 | DataType::Timestamp(_, None))
+}
+
+/// Restates each text of a time that names a zone as a clock time in `zone`. Arrow would take the one in UTC.
+pub(crate) fn local_texts(texts: &dyn Array, zone: &str) -> Result<ArrayRef> {
+    let (zone, other): (Tz, Tz) = (zone.parse()?, "+01:00".parse()?);
+    let local = |text: &str| {
+        let instant = string_to_datetime(&Utc, text).ok()?;
+        // It names a zone if it means the same wherever it is read.
+        (string_to_datetime(&other, text).ok()? == instant)
+            .then(|| instant.with_timezone(&zone).naive_local().to_string())
+    };
+    let texts = checked_cast(texts, &DataType::Utf8View)?;
+    let texts =
+        texts.as_string_view().iter().map(|text| text.map(|text| local(text).map_or(Cow::Borrowed(text), Cow::Owned)));
+    Ok(Arc::new(texts.collect::<StringViewArray>()))
 }
 
 /// The time in UTC at which the clocks of `zone` show `clock`.

@@ -39,7 +39,7 @@ pub(crate) async fn check_is_of(old: Option<&dyn Table>, source: &dyn Table, fol
             .iter()
             .all(|file| [".bin", ".puffin", ".avro", ".tmp"].iter().any(|end| file.location.ends_with(end)))
         {
-            true => return Ok(()),
+            true => return super::folder::check_is_in_no_table(source.storage(), folder, None).await,
             false => "is not empty",
         },
     };

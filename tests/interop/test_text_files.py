@@ -86,7 +86,8 @@ def test_the_nulls_of_a_single_column_survive_the_shells_csv(shell):
 
 def test_a_row_of_nulls_survives_csv(shell):
     shell.lines("COPY (FROM (VALUES (1, 2), (NULL, NULL), (3, 4)) t(a, b)) TO 'f.csv'")
-    assert shell.lines("SELECT count(*), count(a) FROM 'f.csv'") == ["3,2"]
+    assert shell.lines("SELECT count(*), count(a) FROM read_csv('f.csv', keep_empty_rows => true)") == ["3,2"]
+    assert "line 3: rows with no value" in shell.run("FROM 'f.csv'").stderr
 
 
 def test_pythons_bare_nan_and_infinity_are_numbers(shell):

@@ -42,15 +42,11 @@ pub fn may_hold_secret(text: &str) -> bool {
     let text = text.to_ascii_lowercase();
     let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
     // A key may be any engine's, such as spark.hadoop.fs.s3a.secret.key. The SET of an UPDATE begins no statement.
-    let is_set = |statement: &str| {
-        let mut words =
-            statement.lines().filter(|line| !line.trim_start().starts_with("--")).flat_map(str::split_whitespace);
-        words.next() == Some("set") || statement.contains("*/ set ")
-    };
+    let is_set = |statement: &str| first_token(statement).is_some_and(|first| &statement[first] == "set");
     let catalogs = ["attach", "type rest", "type 'rest'", "type sql", "create secret"];
     let stores = ["s3.", "s3a.", "client.", "gcs.", "adls.", "fs.azure.", "fs.gs.", "s3_", "azure_", "aws."];
     (has(&catalogs) || has(&stores) || text.split(';').any(is_set))
-        && has(&["token", "cred", "secret", "password", "header", "key", "sas", "@", "connection-string"])
+        && has(&["token", "cred", "secret", "pass", "pwd", "header", "key", "sas", "@", "connection-string"])
 }
 
 /// `text` as an SQL string.

@@ -2,12 +2,12 @@
 
 use super::SqlCatalog;
 use super::rows::{IS_ENTRY, Rows, take};
-use crate::catalog::Provenance;
+use crate::catalog::{Catalog, Provenance};
 use crate::delta::{DeltaTable, Site};
 use crate::error::{Error, Result};
 use crate::iceberg::TableId;
 use crate::storage::location::{below, is_remote, is_same_folder, join};
-use crate::table::{GC_ENABLED, Table, files_are_shared};
+use crate::table::{Table, files_are_shared};
 
 /// A location inside the embedded catalog's folder is relative to it, so a copy has tables of its own.
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS nunatak_delta_tables (
@@ -93,8 +93,7 @@ impl SqlCatalog {
         let (mut doomed, dropped) = (None, id.clone());
         if purge {
             let table = DeltaTable::open(format!("{}.{id}", self.name), site).await?;
-            let (root, is_claimed) = (table.root().to_owned(), table.properties().get(GC_ENABLED).is_some());
-            if !is_claimed && self.database.read(move |rows| rows.is_shared(&root)).await? {
+            if self.is_shared_folder(table.root()).await? {
                 return Err(files_are_shared(table.name(), "it was registered where it lay"));
             }
             let files = table.owned_files().await?;

@@ -309,6 +309,16 @@ impl Catalog for SqlCatalog {
         self.add_delta(id, table, provenance).await
     }
 
+    async fn is_shared_folder(&self, root: &str) -> Result<bool> {
+        let root = root.to_owned();
+        self.database.read(move |rows| rows.is_shared(&root)).await
+    }
+
+    async fn claim_folder(&self, root: &str) -> Result<()> {
+        let root = root.to_owned();
+        self.write(move |rows| rows.set_shared(&root, false)).await
+    }
+
     async fn register(&self, id: &TableId, table: &StoredTable) -> Result<()> {
         let file = table.metadata_location.clone().unwrap_or_default();
         let (folder, new, warehouse) = (split(&file).0.to_owned(), id.clone(), self.warehouse.clone());

@@ -1,5 +1,6 @@
 //! Ballista's services, for those alone who have the cluster's token.
 
+use std::any::Any;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use ballista_core::utils::create_grpc_server;
 use ballista_executor::ArrowFlightServerProvider;
 use ballista_executor::flight_service::BallistaFlightService;
 use ballista_scheduler::scheduler_server::SchedulerServer;
-use datafusion::config::ConfigExtension;
+use datafusion::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::TcpListener;
@@ -51,16 +52,40 @@ pub(super) fn flight_server(token: Token) -> Arc<ArrowFlightServerProvider> {
     })
 }
 
-mod settings {
-    datafusion::common::extensions_options! {
-        /// What a scheduler adds to the settings of each task.
-        pub struct Pass {
-            /// The cluster's token.
-            pub token: String, default = String::new()
-        }
+/// The cluster's token, as a setting that a scheduler sends with each task.
+#[derive(Clone, Default)]
+pub(super) struct Pass {
+    pub token: String,
+}
+
+impl std::fmt::Debug for Pass {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Pass")
     }
 }
-pub(super) use settings::Pass;
+
+impl ExtensionOptions for Pass {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn as_any_mut(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn cloned(&self) -> Box<dyn ExtensionOptions> {
+        Box::new(self.clone())
+    }
+
+    fn set(&mut self, _: &str, value: &str) -> datafusion::common::Result<()> {
+        value.clone_into(&mut self.token);
+        Ok(())
+    }
+
+    fn entries(&self) -> Vec<ConfigEntry> {
+        vec![ConfigEntry { key: format!("{}.token", Self::PREFIX), value: Some(self.token.clone()), description: "" }]
+    }
+}
 
 impl ConfigExtension for Pass {
     const PREFIX: &'static str = "cluster";

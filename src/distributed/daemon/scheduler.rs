@@ -32,8 +32,7 @@ impl Scheduler {
         let (host, listener) = (self.listener.host()?, self.listener.bind(self.listener.port)?);
         let address = Address { host, port: listener.local_addr()?.port() };
         let token = Token::of_user()?;
-        let mut pass = Pass::default();
-        token.secret().clone_into(&mut pass.token);
+        let pass = Pass { token: token.secret().to_owned() };
         let config = SchedulerConfig {
             external_host: address.host.clone(),
             bind_host: self.listener.ip.to_string(),

@@ -57,6 +57,9 @@ pub(super) fn infer(sample: &mut Sample, options: &Arc<Options>, zone: String) -
         };
         let targets: Vec<_> = rows.headings.iter().map(index).collect();
         let count = profile_rows(&mut rows, bytes, &targets, &mut columns, options)?;
+        if let Some(number) = rows.left_out {
+            Line { number, ..rows.line() }.notice("rows with no value, such as this one, are left out; set keep_empty_rows => true if they are rows of NULLs");
+        }
         let proofs =
             columns.iter().map(|column| column.profile.proofs()).fold([false; 2], |a, b| [a[0] | b[0], a[1] | b[1]]);
         columns.iter_mut().for_each(|column| column.profile.end_file(proofs));

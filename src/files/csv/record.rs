@@ -79,11 +79,7 @@ impl Dialect {
             if is_quoted {
                 let start = record.text.len();
                 match self.unquote(text, opening + 1, &mut record.text) {
-                    Some(end)
-                        if self.has_loose_quotes
-                            && !bytes.get(past_spaces(end)).is_none_or(ends_field)
-                            && !bytes[opening..end].iter().any(ends_field) =>
-                    {
+                    end if self.has_loose_quotes && end.map_or(is_whole, |end| !bytes.get(past_spaces(end)).is_none_or(ends_field)) => {
                         record.text.truncate(start);
                         is_quoted = false;
                     }

@@ -33,6 +33,13 @@ pub(super) struct Rows<'a> {
     ahead: VecDeque<Record>,
     /// In a file of one column, an empty line is how a NULL is written.
     keeps_blanks: bool,
+    /// How many records lie above the header.
+    titles: usize,
+    is_past_header: bool,
+    /// The line of the first row of delimiters alone that was left out between two others. It may be a row of NULLs.
+    pub left_out: Option<u64>,
+    /// That of one which no row has followed yet.
+    last_empty: Option<u64>,
 }
 
 impl<'a> Rows<'a> {
@@ -49,6 +56,10 @@ impl<'a> Rows<'a> {
             header_line,
             notice: None,
             has_header: true,
+            titles,
+            is_past_header: options.header == Some(0),
+            left_out: None,
+            last_empty: None,
             keeps_blanks: has_one_column && options.header == Some(0),
             record: Record::default(),
             options,
@@ -122,8 +133,13 @@ impl<'a> Rows<'a> {
             match self.dialect.split(self.input.rest(), self.input.is_whole(), record) {
                 Ok(Some(length)) => {
                     self.input.advance(length);
-                    if !record.is_blank() || (self.keeps_blanks && length > 0) {
+                    let is_of_nulls = record.is_blank() && record.len() > 1 && self.is_past_header;
+                    if !record.is_blank() || (self.keeps_blanks && length > 0) || (is_of_nulls && self.options.keeps_empty_rows) {
+                        self.left_out = self.left_out.or(self.last_empty.take());
                         self.ahead.push_back(std::mem::take(record));
+                        self.is_past_header |= self.ahead.len() > self.titles;
+                    } else if is_of_nulls {
+                        self.last_empty.get_or_insert(record.line);
                     }
                 }
                 Ok(None) => self.input.fill()?,

@@ -39,7 +39,7 @@ impl Draft {
         let used: HashSet<_> = earlier.iter().flat_map(places).map(|(place, _)| place).collect();
         for (place, id) in places(&self.schema) {
             if self.old_schema.field(id).is_none() && used.contains(&place) {
-                stored.insert(id, format!("col_{id}"));
+                stored.insert(id, format!("col_{}", uuid::Uuid::new_v4().simple()));
             }
         }
         for was in descendants(&self.old_schema.fields) {

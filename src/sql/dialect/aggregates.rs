@@ -15,6 +15,7 @@ use datafusion::optimizer::AnalyzerRule;
 use super::arithmetic::fits_32_bits;
 use super::checked::checked;
 use super::decimal_sum::decimal_sum;
+use super::intervals::INTERVAL;
 use super::steps::Step;
 
 /// It takes ten billion of the largest decimals with this many digits to outgrow the 38 of their sum.
@@ -124,6 +125,9 @@ fn detour(call: &Expr, schema: &DFSchema, is_grouped: bool) -> Option<Detour> {
         ("min" | "max", Float32 | Float64) if is_grouped => {
             let bits = Step::FlipOrderedBits.call(vec![cast(argument.clone(), Float64)]);
             (of(bits), Finish::Step(Step::FlipOrderedBits))
+        }
+        ("min" | "max", INTERVAL) => {
+            (of(Step::AfterLength.call(vec![argument.clone()])), Finish::Step(Step::WithoutLength))
         }
         _ => return None,
     };

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, Unnest};
+use datafusion::functions_aggregate::average::avg_udaf;
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, Projection, TryCast, Unnest, cast, when};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::rewrite_expressions;
 use super::steps::Step;
-use crate::sql::functions::{convert, mended};
-use crate::table::casts::differs_from_arrow;
+use super::{rewrite_expressions, time_zone};
+use crate::sql::functions::{Conversion, convert, mended};
+use crate::table::UTC;
+use crate::table::casts::{differs_from_arrow, is_clock_type};
 
 /// Runs after type coercion, so that it sees the casts that nobody wrote.
 #[derive(Debug)]
@@ -33,6 +36,16 @@ impl AnalyzerRule for RightCalls {
 
 fn rewrite(expr: Expr, schema: &DFSchema, options: &ConfigOptions) -> Result<Transformed<Expr>> {
     let differs = |operand: &Expr, to| operand.get_type(schema).is_ok_and(|from| differs_from_arrow(&from, to));
+    let mut expr = expr;
+    if let Expr::Cast(Cast { expr: operand, field }) | Expr::TryCast(TryCast { expr: operand, field }) = &mut expr
+        && time_zone(options) != UTC
+        && is_clock_type(field.data_type())
+        && operand.get_type(schema)?.is_string()
+    {
+        **operand =
+            Conversion::LocalTexts(time_zone(options).to_owned()).function().call(vec![std::mem::take(operand)]);
+        return Ok(Transformed::yes(expr));
+    }
     Ok(Transformed::yes(match expr {
         Expr::Cast(ref cast) if differs(&cast.expr, cast.field.data_type()) => {
             convert((*cast.expr).clone(), cast.field.data_type().clone(), false)
@@ -50,16 +63,42 @@ fn rewrite(expr: Expr, schema: &DFSchema, options: &ConfigOptions) -> Result<Tra
         {
             Step::FirstValue.call(call.args)
         }
+        Expr::AggregateFunction(mut call) if let Some(value) = averaged(call.func.name(), &call.params.args)? => {
+            (call.func, call.params.args) = (avg_udaf(), vec![value]);
+            Expr::AggregateFunction(call)
+        }
+        Expr::WindowFunction(mut call) if let Some(value) = averaged(call.fun.name(), &call.params.args)? => {
+            (call.fun, call.params.args) = (avg_udaf().into(), vec![value]);
+            Expr::WindowFunction(call)
+        }
+        // Its scale would follow the digits once they are folded to a constant.
+        Expr::ScalarFunction(ref call)
+            if call.name() == "round"
+                && call.args.get(1).is_some_and(|digits| digits.as_literal().is_none())
+                && let ty @ DataType::Decimal128(..) = expr.get_type(schema)? =>
+        {
+            cast(expr, ty)
+        }
         // Syntax such as `s.field` and EXTRACT calls DataFusion's function whatever the session has by that name.
-        Expr::ScalarFunction(mut call) if matches!(call.name(), "get_field" | "date_part" | "array_has") => {
-            let Some(ours) = mended(&call.func, options) else {
-                return Ok(Transformed::no(Expr::ScalarFunction(call)));
-            };
-            call.func = ours;
-            Expr::ScalarFunction(call)
+        Expr::ScalarFunction(ref call) if let Some(ours) = mended(&call.func, options) => {
+            let ours = ours.call(call.args.clone());
+            if ours.get_type(schema)? != expr.get_type(schema)? {
+                return Ok(Transformed::no(expr));
+            }
+            ours
         }
         other => return Ok(Transformed::no(other)),
     }))
+}
+
+/// What `regr_avgx` or `regr_avgy` is the average of. Their running mean makes NaN of an infinity.
+fn averaged(function: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
+    match (function, arguments) {
+        ("regr_avgx", [other, value]) | ("regr_avgy", [value, other]) => {
+            when(other.clone().is_not_null(), value.clone()).end().map(Some)
+        }
+        _ => Ok(None),
+    }
 }
 
 /// UNNEST of a struct gives whatever lies under one that is NULL.

@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Union, Values, cast};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Union, Values, cast, lit,
+};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::sql::sqlparser::ast::{self, helpers::attached_token::AttachedToken};
 
@@ -54,6 +56,11 @@ fn preferred(own: &DataType, others: &[DataType]) -> Option<DataType> {
                 .max_by_key(|(zone, unit)| (zone.is_some(), *unit))
                 .map(|(zone, unit)| DataType::Timestamp(unit, zone))
         }
+        // Arrow would subtract the two as if the clock time were in UTC.
+        DataType::Timestamp(unit, None) => others.iter().find_map(|other| match other {
+            DataType::Timestamp(_, zone @ Some(_)) => Some(DataType::Timestamp(*unit, zone.clone())),
+            _ => None,
+        }),
         _ => None,
     }
 }
@@ -131,6 +138,13 @@ fn unify_operands(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>
         {
             unify(&mut call.args, None, schema)?
         }
+        // The scale of a rounded decimal follows the digits only if they are a constant of the function's own type.
+        Expr::ScalarFunction(call) if call.name() == "round" => match &mut call.args[..] {
+            [_, digits] if let Some(constant) = constant_int(digits) => {
+                std::mem::replace(digits, lit(constant)) != *digits
+            }
+            _ => false,
+        },
         Expr::ScalarFunction(call) if call.name() == "nvl2" => unify(call.args.iter_mut().skip(1), None, schema)?,
         // DataFusion looks a map's key up as it is typed.
         Expr::ScalarFunction(call) if call.name() == "get_field" => match &mut call.args[..] {
@@ -143,6 +157,17 @@ fn unify_operands(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>
         _ => false,
     };
     Ok(Transformed::new_transformed(expr, is_changed))
+}
+
+fn constant_int(expr: &Expr) -> Option<ScalarValue> {
+    match expr {
+        Expr::Literal(value, _) if !value.data_type().is_floating() && !value.data_type().is_decimal() => {
+            value.cast_to(&DataType::Int32).ok()
+        }
+        Expr::Cast(cast) if cast.field.data_type().is_integer() => constant_int(&cast.expr),
+        Expr::Negative(number) => constant_int(number)?.arithmetic_negate().ok(),
+        _ => None,
+    }
 }
 
 /// `plan` with each column in its preferred type among `others(index)`; `None` if all are.

@@ -4,7 +4,8 @@
 //! - `1.10` is an exact decimal, which gives way to a float that it meets ([`coercion`]).
 //! - Arithmetic fails on overflow and rounds a decimal, and every NaN is the same, highest, value
 //!   ([`arithmetic`], [`operators`], [`aggregates`]).
-//! - -0.0 equals 0.0 ([`zeros`]), and AND and OR guard what follows them ([`guards`]).
+//! - -0.0 equals 0.0 ([`zeros`]), intervals compare by length ([`intervals`]),
+//!   and AND and OR guard what follows them ([`guards`]).
 //! - Some casts and functions are replaced by ours ([`calls`]), also in windows ([`windows`]).
 //! - Variants and geometries have casts of their own, and variants no order or equality ([`opaque`]).
 //! - Rewrites of DataFusion's that change a result are prevented ([`barriers`], [`correlation`],
@@ -23,6 +24,7 @@ mod decimal_sum;
 mod dependencies;
 mod filters;
 mod guards;
+mod intervals;
 mod now;
 mod null_safe;
 mod opaque;
@@ -83,6 +85,7 @@ pub(crate) fn install(mut state: SessionState) -> SessionStateBuilder {
         Arc::new(guards::Guards) as _,
         Arc::new(barriers::Barriers) as _,
         Arc::new(zeros::OneZero) as _,
+        Arc::new(intervals::IntervalLengths) as _,
         Arc::new(arithmetic::ExactArithmetic) as _,
         Arc::new(aggregates::ExactAggregates) as _,
     ]);

@@ -75,9 +75,16 @@ fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
                 Expr::WindowFunction(window) => {
                     let keys = window.params.order_by.iter().map(|key| &key.expr);
                     compared(keys.chain(&window.params.partition_by), schema)?;
+                    if ["min", "max"].contains(&window.fun.name()) {
+                        compared(&window.params.args, schema)?;
+                        refuse_map(&window.params.args, schema)?;
+                    }
                 }
                 Expr::AggregateFunction(call) if call.params.distinct || ["min", "max"].contains(&call.func.name()) => {
                     compared(&call.params.args, schema)?;
+                    if !call.params.distinct {
+                        refuse_map(&call.params.args, schema)?;
+                    }
                 }
                 _ => {}
             }
@@ -97,6 +104,13 @@ fn compared<'a>(operands: impl IntoIterator<Item = &'a Expr>, schema: &DFSchema)
     // A chain of operators is visited at each link, so asking for its type would take quadratic time.
     let operands = operands.into_iter().filter(|operand| !matches!(operand, Expr::BinaryExpr(_)));
     operands.filter_map(|operand| operand.get_type(schema).ok()).try_for_each(|ty| refuse_variant(&ty))
+}
+
+fn refuse_map(operands: &[Expr], schema: &DFSchema) -> Result<()> {
+    match operands.iter().any(|operand| matches!(operand.get_type(schema), Ok(DataType::Map(..)))) {
+        true => Err(Error::invalid("maps have no order, so there is no least or greatest one").into()),
+        false => Ok(()),
+    }
 }
 
 /// One value has many encodings.

@@ -12,6 +12,7 @@ use datafusion::logical_expr::{ColumnarValue, Expr, Operator, ReturnFieldArgs};
 use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 use datafusion::physical_expr_common::datum::apply_cmp;
 
+use super::intervals;
 use crate::error::Error;
 use crate::table::arrays::{canonical_nans, holds, masked_by};
 use crate::table::wire::any_arguments;
@@ -36,6 +37,12 @@ pub(super) enum Step {
     Between,
     /// `coalesce`, which computes each argument once.
     FirstValue,
+    /// Of an interval.
+    Length,
+    /// An interval as a pair that sorts by its length.
+    AfterLength,
+    /// The interval of such a pair.
+    WithoutLength,
 }
 
 impl Step {
@@ -75,6 +82,9 @@ impl ScalarUDFImpl for StepFunction {
             Step::PositiveZero => crate::scan::POSITIVE_ZERO,
             Step::NullFields => "null_fields",
             Step::Between => "between",
+            Step::Length => "interval_length",
+            Step::AfterLength => "after_length",
+            Step::WithoutLength => "without_length",
             Step::FirstValue => "first_not_null",
         }
     }
@@ -92,6 +102,9 @@ impl ScalarUDFImpl for StepFunction {
                 (Step::FlipOrderedBits, DataType::Float64) => DataType::Int64,
                 (Step::FlipOrderedBits, _) => DataType::Float64,
                 (Step::Between, _) => DataType::Boolean,
+                (Step::Length, _) => intervals::LENGTH,
+                (Step::AfterLength, _) => DataType::Struct(intervals::pair()),
+                (Step::WithoutLength, _) => intervals::INTERVAL,
                 (_, same) => same.clone(),
             },
         )
@@ -120,6 +133,9 @@ impl ScalarUDFImpl for StepFunction {
             (Step::Negate, [value]) => unary(value, |array| Ok(numeric::neg(&array)?)),
             (Step::CanonicalNan, [value]) => unary(value, |array| Ok(canonical_nans(array))),
             (Step::FlipOrderedBits, [value]) => unary(value, flip_ordered_bits),
+            (Step::Length, [value]) => unary(value, intervals::lengths),
+            (Step::AfterLength, [value]) => unary(value, intervals::after_lengths),
+            (Step::WithoutLength, [value]) => unary(value, intervals::without_lengths),
             (Step::CheckDigits, [value]) => unary(value, check_digits),
             (Step::PositiveZero, [value]) => unary(value, positive_zeros),
             (Step::NullFields, [value]) => unary(value, null_fields),

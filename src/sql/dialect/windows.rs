@@ -5,7 +5,9 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr::NullTreatment;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, WindowFrameBound, WindowFunctionDefinition};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, LogicalPlan, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
+};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::rewrite_expressions;
@@ -30,7 +32,7 @@ impl AnalyzerRule for WindowArguments {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        in_windows(plan, |mut expr, _| {
+        in_windows(in_windows(plan, by_peers)?, |mut expr, _| {
             let Expr::WindowFunction(call) = &mut expr else { return Ok(Transformed::no(expr)) };
             let (name, params) = (call.fun.name().to_owned(), &mut call.params);
             let wanted = match &*name {
@@ -55,6 +57,33 @@ impl AnalyzerRule for WindowArguments {
             }
         })
     }
+}
+
+/// DataFusion fails on a RANGE frame over a type that it can't add to, even one with no offset, such as the default
+/// frame. That is the same frame as in GROUPS.
+fn by_peers(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let Expr::WindowFunction(call) = &mut expr else { return Ok(Transformed::no(expr)) };
+    let can_add = |ty: DataType| {
+        ty.is_numeric()
+            || ty.is_string()
+            || matches!(ty, DataType::Null | DataType::Boolean | DataType::Date32 | DataType::Timestamp(..))
+    };
+    let has_odd_key = call.params.order_by.first().is_some_and(|key| !key.expr.get_type(schema).is_ok_and(can_add));
+    let frame = &mut call.params.window_frame;
+    if frame.units != WindowFrameUnits::Range || !has_odd_key {
+        return Ok(Transformed::no(expr));
+    }
+    if [&frame.start_bound, &frame.end_bound]
+        .iter()
+        .any(|bound| !bound.is_unbounded() && **bound != WindowFrameBound::CurrentRow)
+    {
+        return Err(Error::unsupported(
+            "a RANGE frame with an offset needs a number, a date or a timestamp in its ORDER BY",
+        )
+        .into());
+    }
+    frame.units = WindowFrameUnits::Groups;
+    Ok(Transformed::yes(expr))
 }
 
 /// Runs after type coercion, which gives the bounds of a frame their types.

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, ScalarUDF};
 use super::{Function, variant::typed};
 use crate::error::{Error, Result};
 use crate::table::arrays::{checked_cast, printable};
-use crate::table::casts::{differs_from_arrow, exact_cast};
+use crate::table::casts::{differs_from_arrow, exact_cast, local_texts};
 use crate::table::{Type, geo, variant};
 
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -23,9 +23,12 @@ pub(crate) enum Conversion {
     },
     /// Variants to JSON and geometries to WKT, at any depth.
     Printed,
+    /// Texts of times, with those that name a zone restated as clock times in this one.
+    LocalTexts(String),
 }
 
 impl Conversion {
+    #[cfg(feature = "distributed")]
     pub fn of(function: &ScalarUDF) -> Option<Self> {
         function.inner().downcast_ref::<Function>()?.conversion.clone()
     }
@@ -33,6 +36,9 @@ impl Conversion {
     pub fn function(self) -> ScalarUDF {
         let function = match self.clone() {
             Self::Printed => Function::new("printed", &[1], |arguments| printable(&arguments[0])),
+            Self::LocalTexts(zone) => {
+                Function::new("local_text", &[1], move |arguments| local_texts(&arguments[0], &zone))
+            }
             Self::Cast { to, is_lenient } => {
                 let name = format!("{}cast as {}", if is_lenient { "try " } else { "" }, Type::describe(&to));
                 Function::new(name, &[1], move |arguments| cast_rows(&arguments[0], &to, is_lenient))

@@ -1,11 +1,13 @@
 //! DataFusion's scalar functions with one thing changed, where theirs gives a wrong answer or type.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Int64Type, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::{Result, ScalarValue, internal_err, plan_err};
 use datafusion::config::ConfigOptions;
+use datafusion::execution::SessionStateDefaults;
 use datafusion::functions::core::{coalesce, getfield::GetFieldFunc, nvl::NVLFunc, nvl2::NVL2Func};
 use datafusion::functions::datetime::to_timestamp as stock;
 use datafusion::functions::datetime::{current_time::CurrentTimeFunc, date_bin::DateBinFunc, date_part::DatePartFunc};
@@ -20,9 +22,15 @@ use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{ColumnarValue, Documentation, Expr, ExpressionPlacement, ReturnFieldArgs, cast};
 use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 
+use super::far_times;
+use super::repairs::{changed, repair};
 use super::timestamps::Maker;
-use crate::table::arrays::{checked_cast, holds, masked_by};
-use crate::table::casts::{exact_cast, per_second};
+use crate::table::arrays::{holds, masked_by};
+use crate::table::casts::exact_cast;
+
+static STOCK: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
+    SessionStateDefaults::default_scalar_functions().into_iter().map(|stock| (stock.name().to_owned(), stock)).collect()
+});
 
 /// Our version of one of DataFusion's functions, if we have one.
 pub(in crate::sql) fn mended(function: &Arc<ScalarUDF>, options: &ConfigOptions) -> Option<Arc<ScalarUDF>> {
@@ -38,7 +46,11 @@ pub(in crate::sql) fn mended(function: &Arc<ScalarUDF>, options: &ConfigOptions)
     if let Some((_, maker)) = makers.into_iter().find(|(is_it, _)| *is_it) {
         return Some(Arc::new(maker.function(options)));
     }
+    // An application may have its own function of that name.
+    let is_stock = || STOCK.get(function.name()) == Some(function);
     let mends = [
+        (repair(function.name()).is_some() && is_stock(), Mend::Repair),
+        (matches!(function.name(), "log" | "power") && is_stock(), Mend::AsWritten),
         (inner.is::<ArrayHas>(), Mend::NullElements),
         (inner.is::<DatePartFunc>(), Mend::YearBounds),
         (inner.is::<GetFieldFunc>(), Mend::NullStructs),
@@ -53,6 +65,10 @@ pub(in crate::sql) fn mended(function: &Arc<ScalarUDF>, options: &ConfigOptions)
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Mend {
+    /// One of [`super::repairs`].
+    Repair,
+    /// `log(x, x)` and `power(x, 0)` would become 1, whatever `x` is.
+    AsWritten,
     /// `array_has` would become an IN list, which is NULL where the list has a NULL and no match.
     NullElements,
     /// A test of the year would become one against a timestamp that the type cannot hold, and so against NULL.
@@ -79,9 +95,11 @@ struct Mended {
 impl Mended {
     fn new(stock: Arc<ScalarUDF>, mend: Mend) -> Self {
         let signature = match mend {
-            Mend::NullElements | Mend::YearBounds | Mend::NullStructs => stock.signature().clone(),
             _ if stock.inner().is::<CurrentTimeFunc>() => stock.signature().clone(),
-            _ => Signature::user_defined(stock.signature().volatility),
+            Mend::AsCoalesce | Mend::TestApart | Mend::Microseconds | Mend::AnyCentury => {
+                Signature::user_defined(stock.signature().volatility)
+            }
+            _ => stock.signature().clone(),
         };
         Self { stock, mend, signature }
     }
@@ -115,35 +133,14 @@ impl Mended {
         let args = arguments.args.iter().zip(&arg_fields).map(|(value, field)| converted(value, field.data_type()));
         let (args, return_field) = (args.collect::<Result<_>>()?, self.stock_field(&arg_fields)?);
         let arguments = ScalarFunctionArgs { args, arg_fields, return_field, ..arguments };
-        let result = match self.stock.invoke_with_args(arguments.clone()) {
-            Err(error) if self.stock.inner().is::<DateTruncFunc>() => self.truncate_far(arguments).map_err(|_| error),
-            other => other,
+        let result = match self.mend {
+            Mend::AnyCentury if self.stock.inner().is::<DateTruncFunc>() => {
+                far_times::date_trunc(&self.stock, arguments)
+            }
+            Mend::AnyCentury => far_times::date_bin(&self.stock, arguments),
+            _ => self.stock.invoke_with_args(arguments),
         };
         converted(&result?, &ty)
-    }
-
-    /// The calendar repeats every 400 years, weekdays and all, so a far time is truncated as its twin after 1800.
-    fn truncate_far(&self, mut arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        const SECONDS_FROM_1800: i64 = 5_364_662_400;
-        const SECONDS_OF_CYCLE: i64 = 146_097 * 86_400;
-        let ty = arguments.return_type().clone();
-        let (DataType::Timestamp(unit @ TimeUnit::Microsecond, _), [_, times]) = (&ty, &mut arguments.args[..]) else {
-            return internal_err!("only microseconds reach that far");
-        };
-        let (clock, rate) = (DataType::Timestamp(*unit, None), per_second(*unit));
-        let clocks =
-            checked_cast(&exact_cast(&times.to_array(arguments.number_rows)?, &clock, false)?, &DataType::Int64)?;
-        let twin = |count: i64| {
-            count.saturating_add(SECONDS_FROM_1800 * rate).rem_euclid(SECONDS_OF_CYCLE * rate)
-                - SECONDS_FROM_1800 * rate
-        };
-        let twins = clocks.as_primitive::<Int64Type>().unary::<_, Int64Type>(twin);
-        *times = checked_cast(&twins, &clock)?.into();
-        let truncated =
-            checked_cast(&self.stock.invoke_with_args(arguments)?.into_array(twins.len())?, &DataType::Int64)?;
-        let cut = datafusion::arrow::compute::kernels::numeric::sub(&twins, &truncated)?;
-        let clocks = datafusion::arrow::compute::kernels::numeric::sub(&clocks, &cut)?;
-        Ok(exact_cast(&checked_cast(&clocks, &clock)?, &ty, false)?.into())
     }
 
     /// Takes one field at a time, so that each struct on the way can hide what lies under it.
@@ -155,7 +152,7 @@ impl Mended {
                 _ => parent,
             };
             let args = vec![parent.clone(), name.clone()];
-            let child = self.stock.invoke_with_args(ScalarFunctionArgs { args, ..arguments.clone() })?;
+            let child = self.stock.inner().invoke_with_args(ScalarFunctionArgs { args, ..arguments.clone() })?;
             let parent: Option<&StructArray> = match &parent {
                 ColumnarValue::Array(parent) => parent.as_struct_opt(),
                 ColumnarValue::Scalar(_) => None,
@@ -169,12 +166,7 @@ impl Mended {
 }
 
 fn converted(value: &ColumnarValue, to: &DataType) -> Result<ColumnarValue> {
-    let convert = |array: &ArrayRef| exact_cast(array, to, false);
-    Ok(match value {
-        _ if value.data_type() == *to => value.clone(),
-        ColumnarValue::Array(array) => convert(array)?.into(),
-        ColumnarValue::Scalar(scalar) => ScalarValue::try_from_array(&convert(&scalar.to_array()?)?, 0)?.into(),
-    })
+    if value.data_type() == *to { Ok(value.clone()) } else { changed(value, |array| Ok(exact_cast(array, to, false)?)) }
 }
 
 fn in_microseconds(ty: &DataType) -> DataType {
@@ -255,13 +247,16 @@ impl ScalarUDFImpl for Mended {
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
         match self.mend {
             Mend::NullStructs => self.invoke_on_structs(arguments),
+            Mend::Repair if let Some(repair) = repair(self.name()) => repair(&self.stock, arguments),
             _ if self.converts_times() => self.invoke_on_times(arguments),
             _ => self.stock.invoke_with_args(arguments),
         }
     }
 
     fn simplify(&self, arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        if self.mend == Mend::NullElements && !arguments.first().is_some_and(is_plain_list) {
+        if self.mend == Mend::AsWritten
+            || (self.mend == Mend::NullElements && !arguments.first().is_some_and(is_plain_list))
+        {
             return Ok(ExprSimplifyResult::Original(arguments));
         }
         Ok(match self.stock.simplify(arguments, context)? {

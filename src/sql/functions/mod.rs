@@ -2,9 +2,11 @@
 
 mod audit;
 mod cast;
+mod far_times;
 mod geo;
 mod mended;
 mod percentile;
+mod repairs;
 mod timestamps;
 mod transform;
 mod variant;
@@ -100,8 +102,9 @@ impl ScalarUDFImpl for Function {
         let no_rows: Vec<_> = arguments.arg_fields.iter().map(|field| new_empty_array(field.data_type())).collect();
         let result = (self.kernel)(&no_rows).context(|| &self.name).map_err(|error| error.about(&self.name))?;
         // A strict cast of a plain value gives NULL only for NULL.
-        let is_never_null = matches!(self.conversion, Some(Conversion::Cast { is_lenient: false, .. }))
-            && arguments.arg_fields.iter().all(|field| !field.is_nullable() && !field.data_type().is_nested());
+        let is_never_null =
+            matches!(self.conversion, Some(Conversion::Cast { is_lenient: false, .. } | Conversion::LocalTexts(_)))
+                && arguments.arg_fields.iter().all(|field| !field.is_nullable() && !field.data_type().is_nested());
         Ok(Arc::new(Field::new(&self.name, result.data_type().clone(), !is_never_null)))
     }
 

@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
+use crate::table::zone::whole_second;
 use chrono::NaiveDateTime;
 use chrono::format::{Parsed, StrftimeItems, parse};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, new_null_array};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Int64Type, TimeUnit};
 use datafusion::common::{Result as DataFusionResult, internal_err};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl};
@@ -99,7 +100,16 @@ fn instants(values: &ArrayRef, counts: Option<TimeUnit>, to: &DataType) -> Resul
             let scale = (per_second(*unit) / per_second(counts)).ilog10() as i8;
             let units = exact_cast(values, &DataType::Decimal128(38, scale), false)?;
             let units = units.as_primitive::<Decimal128Type>().clone().with_data_type(DataType::Decimal128(38, 0));
-            checked_cast(&checked_cast(&units, &DataType::Int64)?, to)
+            let units = checked_cast(&units, &DataType::Int64)?;
+            match units
+                .as_primitive::<Int64Type>()
+                .iter()
+                .flatten()
+                .all(|count| whole_second(count, per_second(*unit)).is_some())
+            {
+                true => checked_cast(&units, to),
+                false => Err(Error::invalid("a time is out of range")),
+            }
         }
         (ty, ..) if ty.is_string() || matches!(ty, DataType::Null | DataType::Date32 | DataType::Timestamp(..)) => {
             exact_cast(values, to, false)

@@ -292,6 +292,18 @@ impl Walker<'_, '_> {
                 {
                     Some(subquery(query).compares(left, compare_op, matches!(expr, Expr::AllOp { .. }), need)?)
                 }
+                // DataFusion's is false where the list has a NULL and no match. A filter can't tell that from NULL.
+                list if need != Need::IsTrue
+                    && *compare_op == BinaryOperator::Eq
+                    && matches!(expr, Expr::AnyOp { .. }) =>
+                {
+                    let all = Expr::AllOp {
+                        left: left.clone(),
+                        compare_op: BinaryOperator::NotEq,
+                        right: Box::new(list.clone()),
+                    };
+                    Some(Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(Expr::Nested(Box::new(all))) })
+                }
                 _ => None,
             },
             Expr::Exists { subquery: query, negated } => subquery(query).exists(*negated)?,

@@ -132,8 +132,11 @@ RULES = {
     "An empty match at the end": lambda found: found.arguments[1] == ".*" and found.ours in (1, *found.arguments[2:]),
     "A backslash in a pattern": lambda found: "ESCAPE" not in found.sql and "\\" in (found.arguments[1] or ""),
     "Splitting at nothing": is_split_as_in_postgresql,
-    "A time that clocks skip or repeat": lambda found: (
-        is_refused(found) and has(found, "|".join(SKIPPED_AND_REPEATED)) and "New_York" in found.form.zone + found.sql
+    "A time that clocks repeat": lambda found: (
+        not fails(found.ours) and has(found, SKIPPED_AND_REPEATED[1]) and "New_York" in found.form.zone + found.sql
+    ),
+    "A day whose clocks skip or repeat the result": lambda found: (
+        fails(found.ours, "(?i)out of range|timezone|time zone") and has(found, "2024-(03-(09|10)|11-0[23])") and "New_York" in found.form.zone
     ),
     "Daylight saving after 2099": lambda found: (
         has(found, "^2262") and "New_York" in found.form.zone + found.sql and not fails(found.ours)
@@ -161,6 +164,10 @@ RULES = {
             or (found.form.types == ("moment",) and found.form.name == "cast to time")
         )
     ),
+    "Text with an offset, cast to a type without a zone": lambda found: (
+        found.arguments == ("2024-07-01 23:00:00-05:00",) and "2024-07-02T04:00:00".startswith(str(found.ours)) == (found.form.zone == "UTC")
+        and str(found.ours).startswith("2024-07-02")
+    ),
     "Spaces round a boolean": lambda found: found.arguments == (" 1 ",) and found.ours is True,
     "A double too large for FLOAT": lambda found: found.ours == "Infinity" and has(found, "e308"),
     "Values as text": is_in_other_notation,
@@ -176,6 +183,17 @@ def explanation(found):
     """Returns the documented case that a disagreement with DuckDB belongs to, if there is one."""
     cases = (case for case, names in DOCUMENTED.items() if any(covers(name, found.form.name) for name in names))
     return next((case for case in cases if RULES[case](found)), None)
+
+
+def is_date_of(form, answer, of_columns):
+    """A date plus a constant of whole days is a date. A column of intervals may hold hours, so it gives a timestamp."""
+    return form.name in ("add", "subtract") and "date" in form.types and f"{answer}T00:00:00" == of_columns
+
+
+def is_undefined_either_way(form, texts, *answers):
+    """Values that are not finite have no covariance, and the order of the rows decides how that is said."""
+    is_statistic = form.name == "corr" or form.name.startswith("covar")
+    return is_statistic and bool(set(texts) & set(NOT_FINITE)) and all(answer in (None, *NOT_FINITE) for answer in answers)
 
 
 def may_be_spared(form, answer):

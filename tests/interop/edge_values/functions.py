@@ -253,6 +253,7 @@ NOT_WALKED = {
     "current_date": "It takes no argument, and reads the clock.",
     "current_timestamp": "It takes no argument, and reads the clock.",
     "current_time": "It takes no argument, and reads the clock.",
+    "timezone": "It is what AT TIME ZONE calls, which is walked as an operator.",
     "version": "It takes no argument, and names the build.",
     "file_row_index": "It takes no argument, and works only in the scan of a file.",
     "input_file_name": "It takes no argument, and works only in the scan of a file.",

@@ -7,7 +7,7 @@ goes in an aggregate, and where PARTITION BY goes in a window function. The colu
 import re
 
 from .compare import same, tolerance_of
-from .differences import OVERFLOW, fails
+from .differences import OVERFLOW, fails, is_undefined_either_way
 from .forms import fill, in_halves
 from .shell import Failure
 from .walk import SMALL_BATCHES, UNOPTIMIZED, Disagreement, Walk, shown
@@ -90,7 +90,8 @@ class Groups:
             column = self.column(f"SELECT {call} AS c FROM {table} ORDER BY i")
             if not isinstance(column, Failure):
                 found |= {row: answer for row, answer in zip(rows, column, strict=True) if row >= first}
-            elif column.is_crash or has_overflowed(column):
+            # The stretch's first frames are shorter than their groups, and may overflow where those don't.
+            elif column.is_crash or (has_overflowed(column) and first == 0):
                 found[last] = column
         return found
 
@@ -136,7 +137,9 @@ class GroupWalk(Walk):
         def check(broken, answers):
             for group, answer in answers.items():
                 sql, right = groups.shown(group), expected[group]
-                if not self.has_crashed(form, sql, answer) and not same(answer, right, tolerance, scale(group)):
+                if self.has_crashed(form, sql, answer) or is_undefined_either_way(form, groups.texts(group), answer, right):
+                    continue
+                if not same(answer, right, tolerance, scale(group)):
                     self.fault(form, broken, sql, f"{shown(answer)}, but one of many groups gives {shown(right)}")
 
         check("one group", groups.alone(random.sample(every, min(len(every), 2 * self.size))))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .compare import same, tolerance_of
-from .differences import may_be_spared
+from .differences import is_date_of, may_be_spared
 from .forms import fill, in_halves
 from .shell import Failure
 from .values import TYPES
@@ -99,6 +99,8 @@ class ScalarWalk(Walk):
                     continue
                 sql = case.of_literals(form)
                 if self.has_crashed(form, sql, answer) or same(answer, expected[case], tolerance):
+                    continue
+                if is_date_of(form, answer, expected[case]):
                     continue
                 if not may_be_spared(form, answer) and not may_be_spared(form, expected[case]):
                     other = f" as {spell(case, form)}" if has_columns and spell is not Case.of_columns else ""
