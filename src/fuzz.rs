@@ -95,7 +95,7 @@ async fn sample_table(warehouse: &Path) -> (Session, IcebergTable) {
     for statement in split_statements(script).0 {
         run(&session, statement).await.unwrap();
     }
-    (session, IcebergTable::at_path(&Storage::local(), warehouse.join("default/t").to_str().unwrap()).await.unwrap())
+    (session, crate::catalog::table_at(&Storage::local(), warehouse.join("default/t").to_str().unwrap()).await.unwrap())
 }
 
 #[tokio::test]

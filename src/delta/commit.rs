@@ -293,7 +293,9 @@ impl DeltaTable {
             }
             let has_key = self.context.summary.contains_key(IDEMPOTENCY_KEY);
             let rewinds_keys = match edit.purpose {
-                Purpose::Restore(version) if edit.is_needless() => !self.rewound_keys(head.version, Some(version)).await?.is_empty(),
+                Purpose::Restore(version) if edit.is_needless() => {
+                    !self.rewound_keys(head.version, Some(version)).await?.is_empty()
+                }
                 _ => false,
             };
             if edit.is_needless() && self.staged.is_none() && !has_key && !rewinds_keys {

@@ -37,7 +37,9 @@ impl Partitions {
                 .unzip()
         }
         let (keys, values): (Vec<_>, Vec<_>) = files.iter().map(pairs).unzip();
-        if let Some(other) = keys.iter().position(|other| !other.iter().map(|key| key.to_lowercase()).eq(keys[0].iter().map(|key| key.to_lowercase()))) {
+        if let Some(other) = keys.iter().position(|other| {
+            !other.iter().map(|key| key.to_lowercase()).eq(keys[0].iter().map(|key| key.to_lowercase()))
+        }) {
             let (a, b) = (&files[0].name, &files[other].name);
             return Err(Error::invalid(format!("{a} and {b} lie in folders of different partition columns")));
         }

@@ -110,7 +110,13 @@ impl ParquetFiles {
         let is_by_duckdb = opened.iter().all(|(_, file)| file.is_by_duckdb());
         let is_in = |fields: &[Field], name: &str| fields.iter().any(|field| field.name.eq_ignore_ascii_case(name));
         // A file that lacks a column takes it from its folder, whatever other files do.
-        let is_key = |name: &str| listed.iter().take(1).flat_map(|file| &file.folders).any(|folder| folder.split_once('=').is_some_and(|(key, _)| key.eq_ignore_ascii_case(name)));
+        let is_key = |name: &str| {
+            listed
+                .iter()
+                .take(1)
+                .flat_map(|file| &file.folders)
+                .any(|folder| folder.split_once('=').is_some_and(|(key, _)| key.eq_ignore_ascii_case(name)))
+        };
         let is_stored = |name: &String| !is_key(name) || opened.iter().all(|(own, _)| is_in(own, name));
         let stored_names: Vec<_> = fields.iter().map(|field| field.name.clone()).filter(is_stored).collect();
         let mut partitions = Partitions::new(listed, &stored_names, is_by_duckdb)?;

@@ -70,7 +70,9 @@ fn common(a: &Primitive, b: &Primitive) -> Option<Primitive> {
         (Timestamp { nanos, zoned }, Timestamp { nanos: other, zoned: same }) if zoned == same => {
             Timestamp { nanos: *nanos || *other, zoned: *zoned }
         }
-        (Arrow(DataType::Duration(unit)), Arrow(DataType::Duration(other))) => Arrow(DataType::Duration(*unit.max(other))),
+        (Arrow(DataType::Duration(unit)), Arrow(DataType::Duration(other))) => {
+            Arrow(DataType::Duration(*unit.max(other)))
+        }
         // INT96 doesn't say whether it has a zone.
         (Arrow(DataType::Timestamp(unit @ (TimeUnit::Microsecond | TimeUnit::Nanosecond), zone)), _) => {
             let DataType::Timestamp(other_unit, other_zone) = b.to_arrow(UTC) else { return None };

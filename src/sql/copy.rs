@@ -8,10 +8,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef, UInt64Type};
-use datafusion::functions::expr_fn::coalesce;
 use datafusion::common::Result as DataFusionResult;
 use datafusion::datasource::sink::{DataSink, DataSinkExec};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::functions::expr_fn::coalesce;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, lit};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
 use futures::TryStreamExt;
@@ -29,7 +29,8 @@ use crate::table::arrays::{holds, is_variant_or_geo};
 pub(super) fn through_export(plan: LogicalPlan, storage: &Storage) -> Result<LogicalPlan> {
     let LogicalPlan::Copy(mut copy) = plan else { return Ok(plan) };
     copy.input = printable(copy.input, &copy.file_type.get_ext())?;
-    let keeps_keys = copy.options.iter().any(|(key, value)| key.ends_with("keep_partition_by_columns") && value == "true");
+    let keeps_keys =
+        copy.options.iter().any(|(key, value)| key.ends_with("keep_partition_by_columns") && value == "true");
     if !copy.partition_by.is_empty() && !keeps_keys {
         copy.input = with_null_folders(copy.input, &copy.partition_by)?;
     }
@@ -61,7 +62,8 @@ pub(super) fn through_export(plan: LogicalPlan, storage: &Storage) -> Result<Log
 /// DataFusion would put a row whose key is NULL into the folder of whatever value lies under it, such as 0.
 fn with_null_folders(rows: Arc<LogicalPlan>, keys: &[String]) -> Result<Arc<LogicalPlan>> {
     let columns = rows.schema().columns().into_iter().map(|column| match keys.contains(&column.name) {
-        true => coalesce(vec![cast(Expr::Column(column.clone()), DataType::Utf8), lit(HIVE_NULL)]).alias_qualified(column.relation, column.name),
+        true => coalesce(vec![cast(Expr::Column(column.clone()), DataType::Utf8), lit(HIVE_NULL)])
+            .alias_qualified(column.relation, column.name),
         false => Expr::Column(column),
     });
     Ok(Arc::new(LogicalPlanBuilder::from(Arc::clone(&rows)).project(columns)?.build()?))

@@ -13,9 +13,9 @@ use serde_json::value::RawValue;
 
 use super::arrays::{STRICT, checked_cast, holds, is_variant_or_geo, wrong_shape};
 use super::json::{Json, Text, invalid};
+use crate::error::{Error, Result};
 use datafusion::arrow::array::BinaryViewArray;
 use datafusion::arrow::compute::{is_not_null, kernels::zip::zip};
-use crate::error::{Error, Result};
 
 /// Building and printing a value recurse once for each level.
 const MAX_DEPTH: usize = 100;
@@ -38,9 +38,12 @@ pub(crate) fn from_stored(array: &dyn Array) -> Result<ArrayRef> {
 
 pub(crate) fn finish(variants: &VariantArray) -> Result<ArrayRef> {
     let parts = [variants.metadata_column(), variants.value_column()];
-    let mut parts: Vec<_> = parts.into_iter().map(|part| checked_cast(part, &DataType::BinaryView)).collect::<Result<_>>()?;
+    let mut parts: Vec<_> =
+        parts.into_iter().map(|part| checked_cast(part, &DataType::BinaryView)).collect::<Result<_>>()?;
     // A shredded variant that has neither a value nor a typed one is the variant null, whose encoding is one zero.
-    if let Some(values) = parts.last_mut().filter(|values| values.null_count() > variants.nulls().map_or(0, |nulls| nulls.null_count())) {
+    if let Some(values) =
+        parts.last_mut().filter(|values| values.null_count() > variants.nulls().map_or(0, |nulls| nulls.null_count()))
+    {
         *values = zip(&is_not_null(values)?, values, &BinaryViewArray::new_scalar([0]))?;
     }
     Ok(Arc::new(StructArray::try_new(fields(), parts, variants.nulls().cloned())?))

@@ -223,10 +223,10 @@ async fn purge_deletes_only_what_the_table_owns() {
     .await;
     assert!(!lake.folder.join("default/t").exists());
 
-    lake.run("CREATE TABLE shared TBLPROPERTIES ('gc.enabled' = 'false') AS SELECT 1 AS id; DROP TABLE shared PURGE")
-        .await;
-    assert_eq!(lake.files("shared", ""), lake.files("shared", ".parquet"));
-    assert_eq!(lake.files("shared", "").len(), 1);
+    lake.run("CREATE TABLE shared TBLPROPERTIES ('gc.enabled' = 'false') AS SELECT 1 AS id").await;
+    let files = lake.files("shared", "");
+    assert_error(&lake.error("DROP TABLE shared PURGE").await, ErrorKind::InvalidInput, "gc.enabled is false");
+    assert_eq!((lake.files("shared", ""), lake.one("FROM shared").await), (files, "1".to_owned()));
 
     // Without PURGE the files stay, and a new table of that name gets a folder of its own.
     lake.run("CREATE TABLE kept AS SELECT 1 AS id; DROP TABLE kept").await;

@@ -96,40 +96,28 @@ async fn a_saved_file_gives_the_rows_of_a_clean_one() {
 #[tokio::test]
 async fn an_ambiguous_file_names_the_line_and_the_option_that_settles_it() {
     let lake = Lake::new();
-    let cases: [(&[u8], &str, &str, &str); 23] = [
+    let cases: [(&[u8], &str, &str, &str); _] = [
         (
             b"a,d\nx,01/01/2026\ny,03/04/2026\n",
             "line 3: '03/04/2026'",
             "date_format => '%d/%m/%Y'",
             "x 2026-01-01|y 2026-04-03",
         ),
-        (b"d\n25/04/26 08:30\n", "line 2", "date_format => '%d/%m/%y'", "2026-04-25T08:30:00"),
         (
             b"a\r\n\"x\r\ny\"\r\ncaf\xE9\r\n",
             "line 4: these bytes are not UTF-8",
             "encoding => 'windows-1252'",
             "x\r\ny|café",
         ),
-        (b"a\0\n\0x\0", "line 1: it has NUL", "encoding => 'utf-16le'", "x"),
+        (b"a\0\n\0x\0", "line 1: a column's name cannot hold a NUL", "encoding  => 'utf-16le'", "x"),
         (b"a;n\nx;1.234\n", "line 2: '1.234'", "decimal_separator => ','", "x 1234"),
         (b"a,n\nx,\"1,234\"\n", "line 2: '1,234'", "decimal_separator => '.'", "x 1234"),
-        (b"a,n\nx,\"1,5\"\n", "line 2: '1,5'", "decimal_separator => ','", "x 1.5"),
-        (b"x,1\ny,2\n", "line 1: '1' looks like a value", "header => false", "x 1|y 2"),
-        (b"a,,c\nx,y,z\n", "line 1: column 2", "header => true", "x y z"),
-        (b"a,w\n,kg\nx,1\ny,2\n", "line 2: 'kg'", "header => 2", "x 1|y 2"),
-        (b"n\n1\n2\n?\n4\n5\n", "line 4: '?'", "null => '?'", "1|2|NULL|4|5"),
-        (b"n\n1\n2\n3a\n4\n5\n", "line 4: '3a'", "columns => {'n': 'STRING'}", "1|2|3a|4|5"),
+        (b"x,2025\ny,2026\n", "line 1: '2025' looks like a value", "header => false", "x 2025|y 2026"),
         (b"a,n\nx,1\ny,2\nTotal,3\n", "line 4: the last row", "footer => 1", "x 1|y 2"),
         (b"a,n\rx,1\ry\r", "line 3", "null_padding => true", "x 1|y NULL"),
         (b"a,n\n\"x,1\ny,2\n", "line 2: a quote is never closed", "quote => ''", "\"x 1|y 2"),
         (b"a\n\"5\\\" nail\"\n", "line 2", "escape => '\\'", "5\" nail"),
         (b"a;b,c\nx;y,z\n", "line 1", "delimiter => ';'", "x y,z"),
-        (
-            b"t\n2026-01-01 01:00Z\n2026-01-01 02:00\n",
-            "line 3",
-            "columns => {'t': 'TIMESTAMPTZ'}",
-            "2026-01-01T01:00:00Z|2026-01-01T02:00:00Z",
-        ),
         (b"Place\n12 High St, Ely\nMain St, Rome\n", "line 1: this line has fewer cells", "skip => 1", "Main St Rome"),
         (b"a,b,,\nv,w,x,y\nq,r,s,t\n", "line 1", "header => true", "v w x y|q r s t"),
         (b"a\tn\nx\t1.250\ny\t800\n", "line 2: '1.250'", "decimal_separator => ','", "x 1250|y 800"),
@@ -140,6 +128,28 @@ async fn an_ambiguous_file_names_the_line_and_the_option_that_settles_it() {
         let file = lake.save("f.csv", content);
         lake.refusal(&file, &["f.csv", cause, option.split("  ").next().unwrap()]).await;
         assert_eq!(lake.rows(&format!("read_csv({file}, {option})")).await.join("|"), rows, "{option}");
+    }
+}
+
+#[tokio::test]
+async fn a_column_that_fits_no_type_is_text_until_an_option_settles_it() {
+    let lake = Lake::new();
+    for (content, as_text, option, settled) in [
+        ("d\n25/04/26 08:30\n", "25/04/26 08:30", "date_format => '%d/%m/%y'", "2026-04-25T08:30:00"),
+        ("d\n01/02/26\n", "01/02/26", "date_format => '%d/%m/%y'", "2026-02-01"),
+        ("a,n\nx,\"1,5\"\n", "x 1,5", "decimal_separator => ','", "x 1.5"),
+        ("a,w\n,kg\nx,1\ny,2\n", "NULL kg|x 1|y 2", "header => 2", "x 1|y 2"),
+        ("n\n1\n2\n?\n4\n5\n", "1|2|?|4|5", "null => '?'", "1|2|NULL|4|5"),
+        (
+            "t\n2026-01-01 01:00Z\n2026-01-01 02:00\n",
+            "2026-01-01 01:00Z|2026-01-01 02:00",
+            "columns => {'t': 'TIMESTAMPTZ'}",
+            "2026-01-01T01:00:00Z|2026-01-01T02:00:00Z",
+        ),
+    ] {
+        let file = lake.save("f.csv", content);
+        assert_eq!(lake.rows(&file).await.join("|"), as_text);
+        assert_eq!(lake.rows(&format!("read_csv({file}, {option})")).await.join("|"), settled, "{option}");
     }
 }
 
@@ -244,7 +254,7 @@ async fn json_keeps_its_nesting_digits_and_instants() {
         );
     }
     let mixed = lake.save("m.json", "{\"a\": 1, \"m\": {\"x\": 1}}\n{\"a\": [\"x\"], \"m\": {\"y\": 2}}");
-    lake.refusal(&mixed, &["line 2: a has an array here, and a number before", "columns => {'a': 'STRING'}"]).await;
+    assert_eq!(lake.types(&mixed).await, "a string, m struct<x:bigint,y:bigint>");
     let declared = format!("read_json({mixed}, columns => {{'a': 'STRING', 'm': 'MAP<STRING, INT>'}})");
     assert_eq!(lake.rows(&declared).await, ["1 {x: 1}", "[\"x\"] {y: 2}"]);
     for (content, cause) in [
@@ -349,9 +359,7 @@ async fn nothing_is_taken_from_another_file_or_dropped_by_a_format() {
     lake.refusal(&lake.path("n/*.csv"), &["_ch.csv, line 2", "decimal_separator"]).await;
     lake.refusal(&lake.path("d"), &["us.csv, line 2", "date_format"]).await;
     let file = lake.save("f.csv", "d\n01/02/26\n");
-    for (format, cause) in
-        [("%d/%m/%Y", "two digits"), ("%F %H", "a time needs"), ("%F %I:%M", "a time needs"), ("%F %R %Z", "a zone %z")]
-    {
+    for (format, cause) in [("%F %H", "a time needs"), ("%F %I:%M", "a time needs"), ("%F %R %Z", "a zone %z")] {
         lake.refusal(&format!("read_csv({file}, date_format => '{format}')"), &[cause]).await;
     }
 }

@@ -97,8 +97,8 @@ async fn expiry_keeps_what_each_ref_asks_for_and_deletes_the_rest() {
     assert_eq!(files_below(&lake.folder), before);
     assert_eq!(lake.run("VACUUM t RETAIN 0 HOURS").await, planned);
     let count = |kind: &str| planned.iter().filter(|row| row.starts_with(kind)).count();
-    // The vectors of two data files share a Puffin file, which one of them still needs.
-    assert_eq!(["tag brief", "snapshot ", "data file", "position", "statistics"].map(count), [1, 4, 2, 0, 1]);
+    // Of two data files' vectors, one has gone with its file and one is still needed.
+    assert_eq!(["tag brief", "snapshot ", "data file", "position", "statistics"].map(count), [1, 4, 2, 1, 1]);
 
     let (lake, mut contents) = (lake.reopen(), Vec::new());
     for id in lake.run("SELECT snapshot_id FROM t.snapshots").await {
@@ -245,7 +245,8 @@ async fn a_table_that_two_catalogs_commit_to_is_not_cleaned() {
         let file = original.files("t", ".metadata.json").pop().unwrap();
         second.run(&format!("CALL system.register_table('t', '{}')", file.display())).await;
         age_everything(&original);
-        assert_eq!(second.run("VACUUM t").await, [""; 0]);
+        assert_error(&second.error("VACUUM t").await, ErrorKind::InvalidInput, "gc.enabled is false");
+        second.run("ALTER TABLE t SET TBLPROPERTIES ('gc.enabled' = 'true')").await;
 
         original.run(&format!("INSERT INTO {catalog}.default.t VALUES (2)")).await;
         age_everything(&original);
@@ -282,7 +283,12 @@ async fn no_procedure_takes_or_deletes_another_tables_files() {
     let lake = Lake::new();
     let (outer, backup) = (lake.folder.join("default/t"), lake.folder.join("backup.metadata.json"));
     let inner = outer.join("inner").display().to_string();
-    lake.run(&format!("CREATE TABLE t AS FROM range(2); CREATE TABLE u LOCATION '{inner}' AS FROM range(3)")).await;
+    // We refuse to make a table inside another, but other engines don't.
+    let other = Lake::new();
+    other.run("CREATE TABLE u AS FROM range(3)").await;
+    lake.run("CREATE TABLE t AS FROM range(2)").await;
+    copy_folder(&other.folder.join("default/u"), &outer.join("inner"));
+    let inner_files = files_below(&outer.join("inner"));
     lake.run("CREATE TABLE w (value BIGINT)").await;
     std::fs::copy(&lake.files("w", ".metadata.json")[0], &backup).unwrap();
     age_everything(&lake);
@@ -293,7 +299,7 @@ async fn no_procedure_takes_or_deletes_another_tables_files() {
     ] {
         assert_error(&lake.error(&format!("CALL system.{call}")).await, ErrorKind::InvalidInput, cause);
     }
-    assert_eq!(lake.one("SELECT sum(value) FROM u").await, "3");
+    assert_eq!(files_below(&outer.join("inner")), inner_files);
 }
 
 #[tokio::test]
@@ -313,7 +319,7 @@ async fn a_file_that_would_be_misread_is_not_imported() {
         ("n BIGINT, p STRING", "p=a", "7 AS n, 'a' AS p", Ok("7 a")),
         ("n BIGINT, p BIGINT", "p=1", "7 AS n, 2 AS p", Err("another p than its folder says")),
         ("n BIGINT, p BIGINT", "p=1", "7 AS n, CAST(NULL AS BIGINT) AS p", Err("another p than its folder says")),
-        ("n INT, p BIGINT", "p=1", "9999999999 AS n", Err("may not hold the Int64")),
+        ("n INT, p BIGINT", "p=1", "9999999999 AS n", Err("stores it as Int64")),
         ("n BIGINT, p BIGINT NOT NULL", "p=__HIVE_DEFAULT_PARTITION__", "7 AS n", Err("its folder says NULL")),
         ("n STRUCT<a: INT NOT NULL>, p INT", "p=1", "{a: CAST(NULL AS INT)} AS n", Err("may have a NULL")),
     ] {

@@ -316,7 +316,7 @@ impl Catalog for SqlCatalog {
 
     async fn claim_folder(&self, root: &str) -> Result<()> {
         let root = root.to_owned();
-        self.write(move |rows| rows.set_shared(&root, false)).await
+        self.write(move |rows| rows.set_shared(&root, false).map(|()| true)).await.map(drop)
     }
 
     async fn register(&self, id: &TableId, table: &StoredTable) -> Result<()> {

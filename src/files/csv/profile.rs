@@ -244,8 +244,12 @@ impl Profile {
         }
         let is_most = |hits: u64| declared.is_none() && hits * 2 > self.values;
         match (latest_miss(&self.numbers), latest_miss(&self.moments)) {
-            (Some(miss), _) if self.numbers.iter().any(|reading| is_most(reading.hits) && !reading.needs.has_code) => return stray(miss, "a number"),
-            (_, Some(miss)) if self.moments.iter().any(|reading| is_most(reading.hits)) => return stray(miss, "a date"),
+            (Some(miss), _) if self.numbers.iter().any(|reading| is_most(reading.hits) && !reading.needs.has_code) => {
+                return stray(miss, "a number");
+            }
+            (_, Some(miss)) if self.moments.iter().any(|reading| is_most(reading.hits)) => {
+                return stray(miss, "a date");
+            }
             _ => {}
         }
         let is_boolean = self.values > 0 && self.booleans == self.values;

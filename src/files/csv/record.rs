@@ -79,7 +79,9 @@ impl Dialect {
             if is_quoted {
                 let start = record.text.len();
                 match self.unquote(text, opening + 1, &mut record.text) {
-                    end if self.has_loose_quotes && end.map_or(is_whole, |end| !bytes.get(past_spaces(end)).is_none_or(ends_field)) => {
+                    end if self.has_loose_quotes
+                        && end.map_or(is_whole, |end| !bytes.get(past_spaces(end)).is_none_or(ends_field)) =>
+                    {
                         record.text.truncate(start);
                         is_quoted = false;
                     }

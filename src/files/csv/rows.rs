@@ -134,7 +134,10 @@ impl<'a> Rows<'a> {
                 Ok(Some(length)) => {
                     self.input.advance(length);
                     let is_of_nulls = record.is_blank() && record.len() > 1 && self.is_past_header;
-                    if !record.is_blank() || (self.keeps_blanks && length > 0) || (is_of_nulls && self.options.keeps_empty_rows) {
+                    if !record.is_blank()
+                        || (self.keeps_blanks && length > 0)
+                        || (is_of_nulls && self.options.keeps_empty_rows)
+                    {
                         self.left_out = self.left_out.or(self.last_empty.take());
                         self.ahead.push_back(std::mem::take(record));
                         self.is_past_header |= self.ahead.len() > self.titles;

@@ -81,7 +81,9 @@ fn first_value(input: &Input) -> Result<Option<(Cow<'_, RawValue>, usize)>> {
     match <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text)) {
         Ok(value) if has_more && value.get().len() == text.len() => Ok(None),
         Ok(value) => Ok(Some((Cow::Borrowed(value), value.get().len()))),
-        Err(_) if let Some(word) = WORDS.iter().find(|word| text.starts_with(**word)) => Ok(Some((parsed(format!("\"{word}\""), input)?, word.len()))),
+        Err(_) if let Some(word) = WORDS.iter().find(|word| text.starts_with(**word)) => {
+            Ok(Some((parsed(format!("\"{word}\""), input)?, word.len())))
+        }
         Err(error) => match quote_words(text) {
             Quoted::Whole(value, length) if text.starts_with(['{', '[']) => Ok(Some((parsed(value, input)?, length))),
             Quoted::Unfinished if has_more => Ok(None),

@@ -213,7 +213,10 @@ async fn apply(
 async fn try_commit(tables: &[Joined], first: &IcebergTable) -> Result<CommitOutcome> {
     let (mut written, mut heads, mut attempts) = (Vec::new(), Vec::new(), Vec::new());
     let is_atomic = first.home()?.0.commits_several_tables();
-    let newest = futures::future::try_join_all(tables.iter().map(|joined| joined.base.rival())).await?;
+    let mut newest = Vec::new();
+    for joined in tables {
+        newest.push(joined.base.rival().await?);
+    }
     let changed = || tables.iter().zip(&newest).filter(|(joined, _)| !joined.steps.is_empty()).map(|(_, head)| head);
     let companions = (changed().count() > 1).then(|| companions::describe(changed()));
     for (joined, head) in tables.iter().zip(newest) {

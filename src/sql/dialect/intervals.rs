@@ -76,7 +76,11 @@ fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         Expr::WindowFunction(call) => {
             let params = &mut call.params;
             let counted = params.args.iter_mut().filter(|_| params.distinct && call.fun.name() == "count");
-            measure(params.order_by.iter_mut().map(|key| &mut key.expr).chain(&mut params.partition_by).chain(counted), length, schema)
+            measure(
+                params.order_by.iter_mut().map(|key| &mut key.expr).chain(&mut params.partition_by).chain(counted),
+                length,
+                schema,
+            )
         }
         _ => false,
     };
