@@ -13,10 +13,8 @@ use percent_encoding::percent_decode_str;
 use super::listing::Listed;
 use crate::error::{Context, Error, Result};
 use crate::scan::Provider;
+use crate::storage::HIVE_NULL;
 use crate::table::arrays::checked_cast;
-
-/// What Hive, Spark and pyarrow name the folder of null.
-pub(crate) const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// A row for each file.
 #[derive(Debug)]

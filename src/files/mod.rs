@@ -20,7 +20,6 @@ use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
 
 pub(crate) use self::external::ExternalTable;
-pub(crate) use self::hive::HIVE_NULL;
 pub(crate) use self::options::{Argument, Format, Options};
 use self::parquet::{Columns, ParquetFiles};
 use self::provider::Files;

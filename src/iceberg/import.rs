@@ -11,13 +11,11 @@ use super::{Draft, IcebergTable};
 use crate::error::{Context, Error, Result};
 use crate::scan::ForeignFile;
 use crate::storage::location::{Spelling, below, split};
-use crate::storage::{Links, ODD_KEY, odd_key};
+use crate::storage::{HIVE_NULL, Links, ODD_KEY, odd_key};
 use crate::table::folder::enclosing_table;
 use crate::table::{
     Change, Operation, Partition, PartitionSpec, Predicate, Primitive, RowCommand, Table, Transform, UTC, Value,
 };
-
-const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 impl IcebergTable {
     /// The files below `folder` whose `key=value` folders have all of `wanted`. Gives their count and their partitions'.

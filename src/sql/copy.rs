@@ -20,9 +20,8 @@ use object_store::ObjectStore;
 use super::functions::printed;
 use crate::dml::on_top;
 use crate::error::{Error, Result};
-use crate::files::HIVE_NULL;
 use crate::storage::location::local_path;
-use crate::storage::{Export, Storage};
+use crate::storage::{Export, NULL_STAND_IN, Storage};
 use crate::table::arrays::{holds, is_variant_or_geo};
 
 /// Leaves any plan but a COPY as it is.
@@ -62,7 +61,7 @@ pub(super) fn through_export(plan: LogicalPlan, storage: &Storage) -> Result<Log
 /// DataFusion would put a row whose key is NULL into the folder of whatever value lies under it, such as 0.
 fn with_null_folders(rows: Arc<LogicalPlan>, keys: &[String]) -> Result<Arc<LogicalPlan>> {
     let columns = rows.schema().columns().into_iter().map(|column| match keys.contains(&column.name) {
-        true => coalesce(vec![cast(Expr::Column(column.clone()), DataType::Utf8), lit(HIVE_NULL)])
+        true => coalesce(vec![cast(Expr::Column(column.clone()), DataType::Utf8), lit(NULL_STAND_IN)])
             .alias_qualified(column.relation, column.name),
         false => Expr::Column(column),
     });

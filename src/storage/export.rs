@@ -23,6 +23,11 @@ use crate::error::{Context, Error, Result};
 /// What the hidden folder calls the target.
 const STAGED_NAME: &str = "result";
 
+/// What Hive, Spark and pyarrow name the partition folder of null.
+pub(crate) const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+/// DataFusion refuses to write that name, so it is given this one, which [`Export`] replaces.
+pub(crate) const NULL_STAND_IN: &str = "null-8d1f6c0e5b7a4c39";
+
 #[derive(Clone)]
 pub(crate) struct Export(Arc<State>);
 
@@ -58,7 +63,8 @@ impl Export {
 
     /// The first name in a key stands for the target.
     fn create(&self, key: &Key) -> Result<Box<dyn OutputFile>> {
-        let below = key.as_ref().split_once('/').map(|(_, rest)| rest);
+        let key = key.as_ref().replace(NULL_STAND_IN, HIVE_NULL);
+        let below = key.split_once('/').map(|(_, rest)| rest);
         let Some(staging) = &self.0.staging else {
             return match below {
                 Some(rest) => self.0.written.create(&join(&self.0.target, rest)),
@@ -184,6 +190,8 @@ impl ObjectStore for Export {
     }
 }
 
+type File = Box<dyn OutputFile>;
+
 /// Parts are written by tasks that run in any order, so each hands the file on to the next.
 struct Parts {
     export: Export,
@@ -192,9 +200,7 @@ struct Parts {
 
 impl Parts {
     /// The file once all earlier parts are in it, and the way to hand it on.
-    fn take_turn(
-        &mut self,
-    ) -> (impl Future<Output = Result<Box<dyn OutputFile>>> + use<>, oneshot::Sender<Box<dyn OutputFile>>) {
+    fn take_turn(&mut self) -> (impl Future<Output = Result<File>> + use<>, oneshot::Sender<File>) {
         let (sender, next) = oneshot::channel();
         let (file, target) = (std::mem::replace(self.file.get_mut(), next), self.export.to_string());
         (

@@ -26,7 +26,7 @@ use object_store::ObjectStore;
 pub(crate) use access::Access;
 pub(crate) use bucket::{AwsIdentity, MAX_PAUSE, Meter, ODD_KEY, is_folder, is_folder_marker, odd_key, retry_after};
 pub(crate) use cache::Cache;
-pub(crate) use export::Export;
+pub(crate) use export::{Export, HIVE_NULL, NULL_STAND_IN};
 pub(crate) use lease::{Grant, Vendor};
 pub(crate) use local::LocalFileIo;
 pub(crate) use properties::StorageProperties;

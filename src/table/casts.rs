@@ -180,7 +180,9 @@ fn from_double(value: f64, precision: u8, scale: i8) -> Option<i128> {
 
 fn from_text(text: &str, precision: u8, scale: i8) -> Option<i128> {
     let cut = parse_decimal::<Decimal128Type>(text, precision, scale).ok()?;
-    let next = text.split_once('.').and_then(|(_, fraction)| fraction.bytes().nth(scale.unsigned_abs().into()));
+    let next = text
+        .split_once('.')
+        .and_then(|(_, fraction)| fraction.as_bytes().get(usize::from(scale.unsigned_abs())).copied());
     let digits = cut + i128::from(next >= Some(b'5')) * if text.starts_with('-') { -1 } else { 1 };
     Decimal128Type::is_valid_decimal_precision(digits, precision).then_some(digits)
 }

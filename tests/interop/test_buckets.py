@@ -6,6 +6,7 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from urllib.parse import parse_qs
 
 import pytest
 from azure.storage.blob import BlobServiceClient, generate_container_sas
@@ -290,7 +291,10 @@ class Vending:
 
     def guard(self, request):
         scope = self.scopes.get(re.search(r"Credential=(\w+)", request.headers["Authorization"])[1])
-        if scope and (request.path.startswith(scope) or "delete" in request.path):
+        # A listing names its folder in the query, and a vended policy allows it for the table's own.
+        bucket, _, query = request.path.partition("?")
+        listed = [f"{bucket.rstrip('/')}/{prefix}" for prefix in parse_qs(query).get("prefix", [])]
+        if scope and (any(path.startswith(scope) for path in [request.path, *listed]) or "delete" in request.path):
             return request.forward()
         self.refused += 1
         return s3_error(400, "ExpiredToken")(request)

@@ -137,7 +137,9 @@ def test_a_table_of_another_catalog_is_registered(nunatak, agree, table):
 def test_a_registered_table_that_its_first_catalog_changed_is_not_cleaned(nunatak, table):
     nunatak.sql(f"CREATE TABLE {table} AS FROM range(2)")
     file = max(nunatak.column(f"SELECT file FROM {table}.metadata_log_entries"))
-    nunatak.sql(f"CALL rest.system.register_table('db.twice', '{file}')", "VACUUM rest.db.twice")
+    nunatak.sql(f"CALL rest.system.register_table('db.twice', '{file}')")
+    assert "gc.enabled is false" in nunatak.error("VACUUM rest.db.twice")
+    nunatak.sql("ALTER TABLE rest.db.twice SET TBLPROPERTIES ('gc.enabled' = 'true')")
     nunatak.sql(f"INSERT INTO {table} VALUES (2)")
     for path in Path(file).parents[1].rglob("*"):
         os.utime(path, (0, 0))

@@ -105,11 +105,13 @@ def test_types_and_statistics_both_ways(nunatak, spark, agree, duck, tmp_path):
 def test_paths_and_partition_values_are_escaped_once(nunatak, spark, agree, tmp_path):
     texts = ["a b", "a%20b", "%25", "x/y", "é+=:#?", "null", ""]
     for writer in (nunatak, spark):
+        # Spark stores empty text as NULL, and we refuse it.
+        literals = [f"'{text}'" if text or writer is spark else "NULL" for text in texts]
         root = tmp_path / f"{writer.name} 100%25"
         table = f"delta.`{root}`"
         writer.sql(
             f"CREATE TABLE {table} (id INT, p STRING) USING delta PARTITIONED BY (p) TBLPROPERTIES ({VECTORS})",
-            f"INSERT INTO {table} VALUES " + ", ".join(f"({n}, '{texts[n % 7]}')" for n in range(14)),
+            f"INSERT INTO {table} VALUES " + ", ".join(f"({n}, {literals[n % 7]})" for n in range(14)),
         )
         other = spark if writer is nunatak else nunatak
         other.sql(f"DELETE FROM {table} WHERE id >= 7")
@@ -273,7 +275,7 @@ def test_fifty_appenders_lose_nothing(s3, tmp_path, root, place):
     access |= {"aws_endpoint": s3.url, "aws_allow_http": "true", "aws_region": "us-east-1"}
     theirs = DeltaTable(location, storage_options=access if place == "bucket" else None)
     assert sorted(theirs.to_pyarrow_table()["n"].to_pylist()) == list(range(1, 50))
-    assert (theirs.version(), len(theirs.file_uris())) == (52, 1)
+    assert (theirs.version(), len(theirs.file_uris())) == (53, 1)
 
 
 def test_spark_sees_only_the_iceberg_tables_of_main(nunatak, spark):

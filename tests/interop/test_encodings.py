@@ -18,11 +18,11 @@ COLUMNS = {
 }
 
 
-@pytest.mark.parametrize(("version", "encoding"), [(2, "PLAIN"), (3, "DELTA_BINARY_PACKED")])
-def test_columns_without_a_dictionary(nunatak, duck, agree, table, version, encoding):
+@pytest.mark.parametrize(("asked", "encoding"), [("false", "PLAIN"), ("true", "DELTA_BINARY_PACKED")])
+def test_columns_without_a_dictionary(nunatak, duck, agree, table, asked, encoding):
     values = ", ".join(f"{value} AS {name}" for name, value in COLUMNS.items())
     source = f"SELECT id, {values} FROM ({SCATTERED})"
-    nunatak.sql(f"CREATE TABLE {table} {properties(version)} AS {source}")
+    nunatak.sql(f"CREATE TABLE {table} TBLPROPERTIES ('nunatak.parquet.delta-encoding' = '{asked}') AS {source}")
     for path in nunatak.column(f"SELECT file_path FROM {table}.files"):
         group = pq.ParquetFile(path.removeprefix("file:")).metadata.row_group(0)
         assert all(encoding in group.column(index).encodings for index in range(group.num_columns))

@@ -341,7 +341,7 @@ def test_a_tables_own_token_is_used_until_it_is_refused(proxy, through, table):
 
 
 def test_a_server_that_cannot_stage_creates_at_once(spark, proxy, through, table):
-    proxy.rule = lambda request: refuse(400)(request) if b"stage-create" in request.body else request.forward()
+    proxy.rule = lambda request: refuse(400)(request) if b'"stage-create":true' in request.body else request.forward()
     options = "'stage-create' 'false'"
     result = through(
         f"CREATE TABLE {table}_2 (n INT) PARTITIONED BY (bucket(4, n))",

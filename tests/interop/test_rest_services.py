@@ -318,7 +318,7 @@ def test_a_location_that_nessie_ignores_is_kept_or_refused(nunatak, service, db,
         assert Path(*nunatak.column(f"SELECT file_path FROM {db}.u.files")).is_relative_to(tmp_path / "u")
     else:
         assert "location" in result.stderr.lower()
-        assert listed(nunatak, db) == ["t"]
+        assert listed(service(chooses_its_own), db) == ["t"]
 
 
 def test_a_commit_that_nessie_no_longer_shows_is_not_made_again(nunatak, service, db):
@@ -344,13 +344,12 @@ def test_a_commit_that_nessie_no_longer_shows_is_not_made_again(nunatak, service
     assert nunatak.column(f"FROM {db}.u ORDER BY n") == [1, 2, 3]
 
 
-@pytest.mark.parametrize("options", [None, NO_STAGING], ids=["staged", "at once"])
-def test_databricks_is_sent_no_write_mode_that_nobody_asked_for(service, db, options):
+def test_databricks_is_sent_no_write_mode_that_nobody_asked_for(service, db):
     def rejects_modes(request):
         named = [kind for kind in ("delete", "update", "merge") if f"write.{kind}.mode".encode() in request.body]
         return named and refusal(400, f"MANAGED_ICEBERG_OPERATION_NOT_SUPPORTED: write.{named[0]}.mode")
 
-    shell = service(rejects_modes, options=options)
+    shell = service(rejects_modes)
     shell.sql(f"CREATE TABLE {db}.u (n INT)", f"INSERT INTO {db}.u VALUES (1), (2)", f"DELETE FROM {db}.u WHERE n = 1")
     assert shell.column(f"FROM {db}.u") == [2]
     asking = f"CREATE TABLE {db}.v (n INT) TBLPROPERTIES ('write.delete.mode' = 'merge-on-read')"

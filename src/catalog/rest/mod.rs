@@ -228,7 +228,7 @@ impl Catalog for RestCatalog {
             return listed;
         }
         let id = TableId { namespace: namespace.to_vec(), name: written.to_owned() };
-        let levels = [namespace, &[id.name.clone()]].concat();
+        let levels = [namespace, std::slice::from_ref(&id.name)].concat();
         let request = match kind {
             Named::Namespace => Endpoint(Method::GET, NAMESPACE).within(&levels),
             Named::Table => Endpoint(Method::GET, TABLE).of(&id),

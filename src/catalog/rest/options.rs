@@ -94,7 +94,9 @@ impl Options {
         if let Some(name) = key.strip_prefix(HEADER) {
             let (name, value) = header(name, value)?;
             let is_taken = !is_default || !self.headers.contains_key(&name);
-            self.headers.extend(is_taken.then_some((name, value)));
+            if is_taken {
+                self.headers.insert(name, value);
+            }
             return Ok(is_taken);
         }
         let is_signed_in = self.get("token").or(self.get("credential")).is_some();

@@ -8,7 +8,7 @@ use super::http::has_status;
 use super::{RestCatalog, TABLES, bodies};
 use crate::catalog::{Catalog, LOCATION};
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::iceberg::{Draft, NEW_TABLE_PROPERTIES, Site, TableId};
+use crate::iceberg::{Draft, NEW_TABLE_PROPERTIES, Site, TableId, TableOperations};
 use crate::storage::location::{absolute, below, escape_name, is_same_folder, join};
 use crate::table::folder::{any_file, check_is_in_no_table, holds_files};
 
@@ -55,6 +55,9 @@ impl RestCatalog {
                 defaults.clear();
             } else if names("version") && outline.format_version > 2 && !draft.states_format_version() {
                 outline.format_version = 2;
+            } else if error.kind() == ErrorKind::Conflict && self.load(id).await.is_ok_and(|table| table.is_none()) {
+                // The name is free, so it is no race. Lakekeeper answers 409 to a property that it doesn't support.
+                return Err(error.with_kind(ErrorKind::InvalidInput));
             } else {
                 return Err(error);
             }

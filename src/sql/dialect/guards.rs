@@ -7,19 +7,22 @@ use std::collections::HashSet;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, Result, ScalarValue};
+use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{merge_schema, split_binary};
-use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, Operator, lit};
+use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::checked::is_division;
 use super::steps::Step;
 use crate::scan::{INTERSECTS, TRANSFORM_PREFIX};
 
-/// A call is guarded by this many of the nearest conditions, so that a plan grows no faster than its text.
-const MAX_GUARDS: usize = 32;
+/// The guards are copies, so their size is limited, and a plan grows no faster than its text. The calls of one
+/// expression share this many nodes, though each gets a few.
+const TOTAL_NODES: usize = 1024;
+const MIN_NODES_PER_CALL: usize = 8;
+const MAX_NODES_PER_GUARD: usize = 64;
 
 /// Functions that fail on no value. Any other may.
 const TOTAL_FUNCTIONS: [&str; 32] = [
@@ -76,7 +79,11 @@ impl AnalyzerRule for Guards {
                     return Ok(Transformed::no(expr));
                 }
                 let name = names.save(&expr);
-                Ok(Transformed::yes(name.restore(guard(expr, &mut Vec::new(), is_filter, &schema)?)))
+                Ok(Transformed::yes(name.restore(Guarding::of(&expr, &schema).guard(
+                    expr,
+                    &mut Vec::new(),
+                    is_filter,
+                )?)))
             })
         });
         Ok(rewritten?.data)
@@ -90,73 +97,116 @@ fn logical_operator(expr: &Expr) -> Option<Operator> {
 
 /// `condition`, for rows that may not have passed the filters `before`.
 pub(super) fn guarded_by(condition: Expr, before: &[&Expr], schema: &DFSchema) -> Result<Expr> {
-    let mut skips = before.iter().map(|test| (*test).clone().is_not_true()).collect();
-    guard(condition, &mut skips, true, schema)
+    let guarding = Guarding::of(&condition, schema);
+    let skips = before.iter().map(|test| guarding.skip(test, |test| Ok(test.is_not_true())));
+    guarding.guard(condition, &mut skips.collect::<Result<_>>()?, true)
 }
 
-/// `skips` are true for the rows where the value of `expr` doesn't matter.
-fn guard(expr: Expr, skips: &mut Vec<Expr>, is_filter: bool, schema: &DFSchema) -> Result<Expr> {
-    if let Some(op) = logical_operator(&expr) {
-        let (outer, mut chain) = (skips.len(), None);
-        for part in split_binary(&expr, op) {
-            let guarded = guard(part.clone(), skips, is_filter, schema)?;
-            chain = Some(match chain {
-                Some(chain) => datafusion::logical_expr::binary_expr(chain, op, guarded),
-                None => guarded,
-            });
-            // The conditions before it will come before it in any CASE, but a chain inside it needs its own.
-            let part = guard(part.clone(), &mut Vec::new(), is_filter, schema)?;
-            skips.push(match op {
-                Operator::Or => part.is_true(),
-                _ if is_filter => part.is_not_true(),
-                _ => part.is_false(),
-            });
-        }
-        skips.truncate(outer);
-        return Ok(chain.unwrap_or(expr));
-    }
-    let failure = failure(&expr, schema);
-    let applies = if failure == Failure::None { Vec::new() } else { applicable(skips, &expr, failure)? };
-    if applies.is_empty() {
-        // An aggregate's argument and a lambda's body are computed for other rows than the result.
-        let is_apart = matches!(expr, Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::Lambda(_));
-        let skips = if is_apart { &mut Vec::new() } else { skips };
-        return Ok(expr.map_children(|child| guard(child, skips, false, schema).map(Transformed::yes))?.data);
-    }
-    let null = lit(ScalarValue::try_new_null(&expr.get_type(schema)?)?);
-    let branches = applies.into_iter().map(|skip| (Box::new(skip), Box::new(null.clone()))).collect();
-    let value = guard(expr, &mut Vec::new(), false, schema)?;
-    // With an operand, the simplifier leaves a CASE as it is.
-    Ok(Expr::Case(Case::new(Some(Box::new(lit(true))), branches, Some(Box::new(value)))))
+fn count(expr: &Expr, limit: usize, counts: impl Fn(&Expr) -> bool) -> usize {
+    let mut found = 0;
+    let _ = expr.apply(|expr| {
+        found += usize::from(counts(expr));
+        Ok(if found < limit { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop })
+    });
+    found
 }
 
-/// The skips that can stand beside `call`. One that reads another table would keep a join from using the call as its key.
-fn applicable(skips: &[Expr], call: &Expr, failure: Failure) -> Result<Vec<Expr>> {
-    let columns = call.column_refs();
-    let tables: HashSet<_> = columns.iter().map(|column| &column.relation).collect();
-    let is_related = |own: &HashSet<&Column>| match failure {
-        Failure::Overflow => !own.is_disjoint(&columns),
-        _ => true,
-    };
-    let has_subquery = |expr: &Expr| {
-        Ok(matches!(
-            expr,
-            Expr::ScalarSubquery(_)
-                | Expr::InSubquery(_)
-                | Expr::Exists(_)
-                | Expr::SetComparison(_)
-                | Expr::OuterReferenceColumn(..)
-        ))
-    };
-    let mut found = Vec::new();
-    for skip in skips.iter().rev().take(MAX_GUARDS).rev() {
-        let own = skip.column_refs();
-        let is_local = own.iter().all(|column| tables.contains(&column.relation));
-        if is_local && is_related(&own) && !skip.is_volatile() && !skip.exists(has_subquery)? {
-            found.push(skip.clone());
-        }
+/// A condition that came before a call.
+struct Skip {
+    /// True for the rows where the call's value doesn't matter. `None` if it is too large to copy.
+    test: Option<Expr>,
+    nodes: usize,
+    can_fail: bool,
+}
+
+struct Guarding<'a> {
+    schema: &'a DFSchema,
+    /// The nodes that the guards of one call may have.
+    budget: usize,
+}
+
+impl<'a> Guarding<'a> {
+    fn of(expr: &Expr, schema: &'a DFSchema) -> Self {
+        let calls = count(expr, TOTAL_NODES, |expr| failure(expr, schema) != Failure::None);
+        Self { schema, budget: (TOTAL_NODES / calls.max(1)).max(MIN_NODES_PER_CALL) }
     }
-    Ok(found)
+
+    fn skip(&self, condition: &Expr, test: impl FnOnce(Expr) -> Result<Expr>) -> Result<Skip> {
+        let nodes = count(condition, MAX_NODES_PER_GUARD, |_| true);
+        let test = (nodes < MAX_NODES_PER_GUARD).then(|| test(condition.clone())).transpose()?;
+        Ok(Skip { can_fail: test.as_ref().is_some_and(|test| can_fail(test, self.schema)), test, nodes })
+    }
+
+    fn guard(&self, expr: Expr, skips: &mut Vec<Skip>, is_filter: bool) -> Result<Expr> {
+        if let Some(op) = logical_operator(&expr) {
+            let (outer, mut parts) = (skips.len(), Vec::new());
+            for part in split_binary(&expr, op) {
+                parts.push(self.guard(part.clone(), skips, is_filter)?);
+                skips.push(self.skip(part, |part| {
+                    // The conditions before it will come before it in any CASE, but a chain inside it needs its own.
+                    let part = self.guard(part, &mut Vec::new(), is_filter)?;
+                    Ok(match op {
+                        Operator::Or => part.is_true(),
+                        _ if is_filter => part.is_not_true(),
+                        _ => part.is_false(),
+                    })
+                })?);
+            }
+            skips.truncate(outer);
+            return Ok(parts.into_iter().reduce(|chain, part| binary_expr(chain, op, part)).unwrap_or(expr));
+        }
+        let tests = match failure(&expr, self.schema) {
+            Failure::None => Vec::new(),
+            failure => self.choose(skips, &expr, failure),
+        };
+        if tests.is_empty() {
+            // An aggregate's argument and a lambda's body are computed for other rows than the result.
+            let is_apart = matches!(expr, Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::Lambda(_));
+            let skips = if is_apart { &mut Vec::new() } else { skips };
+            return Ok(expr.map_children(|child| self.guard(child, skips, false).map(Transformed::yes))?.data);
+        }
+        let null = lit(ScalarValue::try_new_null(&expr.get_type(self.schema)?)?);
+        let branches = tests.into_iter().map(|test| (Box::new(test), Box::new(null.clone()))).collect();
+        // A call that only overflows has fewer guards than one inside it may need.
+        let inner = if failure(&expr, self.schema) == Failure::Overflow { skips } else { &mut Vec::new() };
+        let value = expr.map_children(|child| self.guard(child, inner, false).map(Transformed::yes))?.data;
+        // With an operand, the simplifier leaves a CASE as it is.
+        Ok(Expr::Case(Case::new(Some(Box::new(lit(true))), branches, Some(Box::new(value)))))
+    }
+
+    /// The tests to put before `call`, in their order. Those that read its own columns come first into the budget.
+    fn choose(&self, skips: &[Skip], call: &Expr, failure: Failure) -> Vec<Expr> {
+        let columns = call.column_refs();
+        let tables: HashSet<_> = columns.iter().map(|column| &column.relation).collect();
+        // One that reads another table would keep a join from using the call as its key.
+        let is_local = |test: &Expr| test.column_refs().iter().all(|column| tables.contains(&column.relation));
+        let can_copy = |test: &Expr| is_local(test) && !test.is_volatile() && count(test, 1, is_subquery) == 0;
+        let first = skips.len().saturating_sub(TOTAL_NODES / 4);
+        let skips: Vec<_> = skips[first..].iter().filter(|skip| skip.test.as_ref().is_none_or(can_copy)).collect();
+        let (mut is_chosen, mut left) = (vec![false; skips.len()], self.budget);
+        for wants_related in [true, false].into_iter().take(if failure == Failure::Any { 2 } else { 1 }) {
+            for (skip, is_chosen) in skips.iter().zip(&mut is_chosen).rev() {
+                let is_wanted = |test: &Expr| test.column_refs().is_disjoint(&columns) != wants_related;
+                if skip.nodes <= left && skip.test.as_ref().is_some_and(is_wanted) {
+                    (*is_chosen, left) = (true, left - skip.nodes);
+                }
+            }
+        }
+        // A test that can fail itself is safe only after all those that came before it.
+        let (mut tests, mut has_gap) = (Vec::new(), first > 0);
+        for (skip, is_chosen) in skips.into_iter().zip(is_chosen) {
+            match &skip.test {
+                Some(test) if is_chosen && !(has_gap && skip.can_fail) => tests.push(test.clone()),
+                _ => has_gap = true,
+            }
+        }
+        tests
+    }
+}
+
+fn is_subquery(expr: &Expr) -> bool {
+    use Expr::{Exists, InSubquery, OuterReferenceColumn, ScalarSubquery, SetComparison};
+    matches!(expr, ScalarSubquery(_) | InSubquery(_) | Exists(_) | SetComparison(_) | OuterReferenceColumn(..))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -216,10 +266,5 @@ fn can_fail_to_cast(from: &DataType, to: &DataType) -> bool {
 
 /// Whether any step of `expr` can fail on a row.
 pub(super) fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
-    let mut is_found = false;
-    let search = expr.apply(|expr| {
-        is_found = failure(expr, schema) != Failure::None;
-        Ok(if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    });
-    is_found || search.is_err()
+    count(expr, 1, |expr| failure(expr, schema) != Failure::None) > 0
 }

@@ -136,7 +136,9 @@ RULES = {
         not fails(found.ours) and has(found, SKIPPED_AND_REPEATED[1]) and "New_York" in found.form.zone + found.sql
     ),
     "A day whose clocks skip or repeat the result": lambda found: (
-        fails(found.ours, "(?i)out of range|timezone|time zone") and has(found, "2024-(03-(09|10)|11-0[23])") and "New_York" in found.form.zone
+        fails(found.ours, "(?i)out of range|timezone|time zone")
+        and has(found, "2024-(03-(09|10)|11-0[23])")
+        and "New_York" in found.form.zone
     ),
     "Daylight saving after 2099": lambda found: (
         has(found, "^2262") and "New_York" in found.form.zone + found.sql and not fails(found.ours)
@@ -165,7 +167,8 @@ RULES = {
         )
     ),
     "Text with an offset, cast to a type without a zone": lambda found: (
-        found.arguments == ("2024-07-01 23:00:00-05:00",) and "2024-07-02T04:00:00".startswith(str(found.ours)) == (found.form.zone == "UTC")
+        found.arguments == ("2024-07-01 23:00:00-05:00",)
+        and "2024-07-02T04:00:00".startswith(str(found.ours)) == (found.form.zone == "UTC")
         and str(found.ours).startswith("2024-07-02")
     ),
     "Spaces round a boolean": lambda found: found.arguments == (" 1 ",) and found.ours is True,
@@ -193,7 +196,9 @@ def is_date_of(form, answer, of_columns):
 def is_undefined_either_way(form, texts, *answers):
     """Values that are not finite have no covariance, and the order of the rows decides how that is said."""
     is_statistic = form.name == "corr" or form.name.startswith("covar")
-    return is_statistic and bool(set(texts) & set(NOT_FINITE)) and all(answer in (None, *NOT_FINITE) for answer in answers)
+    return (
+        is_statistic and bool(set(texts) & set(NOT_FINITE)) and all(answer in (None, *NOT_FINITE) for answer in answers)
+    )
 
 
 def may_be_spared(form, answer):

@@ -137,7 +137,9 @@ class GroupWalk(Walk):
         def check(broken, answers):
             for group, answer in answers.items():
                 sql, right = groups.shown(group), expected[group]
-                if self.has_crashed(form, sql, answer) or is_undefined_either_way(form, groups.texts(group), answer, right):
+                if self.has_crashed(form, sql, answer) or is_undefined_either_way(
+                    form, groups.texts(group), answer, right
+                ):
                     continue
                 if not same(answer, right, tolerance, scale(group)):
                     self.fault(form, broken, sql, f"{shown(answer)}, but one of many groups gives {shown(right)}")
