@@ -71,7 +71,11 @@ impl ContextProvider for Context<'_> {
             error.suggesting(name, functions.keys().map(String::as_str).chain(ours))
         })?;
         let arguments: Vec<_> = arguments.into_iter().map(|argument| self.fold(argument)).collect::<Result<_>>()?;
-        function.create_table_provider_with_args(TableFunctionArgs::new(&arguments, self.state)).map(provider_as_source)
+        let call = |arguments: &[Expr]| {
+            function.create_table_provider_with_args(TableFunctionArgs::new(arguments, self.state))
+        };
+        let is_series = ["generate_series", "range"].contains(&function.name());
+        (if is_series { dialect::series(arguments, call) } else { call(&arguments) }).map(provider_as_source)
     }
 
     fn get_file_type(&self, extension: &str) -> Result<Arc<dyn FileType>> {

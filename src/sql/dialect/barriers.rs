@@ -165,7 +165,9 @@ fn with_shielded_operands(mut expr: Expr, schema: &DFSchema) -> Result<Transform
             let later_tests = case.when_then_expr.iter().skip(1).map(|(when, _)| when);
             let is_boolean =
                 results.clone().any(|result| result.get_type(schema).is_ok_and(|ty| ty == DataType::Boolean));
-            let is_guard = is_boolean && results.chain(later_tests).any(|branch| can_fail(branch, schema));
+            // It would also get a copy of each WHEN, and `random()` must be drawn once.
+            let is_guard = (is_boolean && results.chain(later_tests).any(|branch| can_fail(branch, schema)))
+                || case.when_then_expr.iter().any(|(when, _)| when.is_volatile());
             case.expr = is_guard.then(|| Box::new(lit(true)));
             is_guard
         }

@@ -63,6 +63,13 @@ fn rewrite(expr: Expr, schema: &DFSchema, options: &ConfigOptions) -> Result<Tra
         {
             Step::FirstValue.call(call.args)
         }
+        // As a CASE already, it gets a barrier.
+        Expr::ScalarFunction(ref call)
+            if let ("nvl2", [test, then, otherwise]) = (call.name(), &call.args[..])
+                && test.is_volatile() =>
+        {
+            when(test.clone().is_not_null(), then.clone()).otherwise(otherwise.clone())?
+        }
         Expr::AggregateFunction(mut call) if let Some(value) = averaged(call.func.name(), &call.params.args)? => {
             (call.func, call.params.args) = (avg_udaf(), vec![value]);
             Expr::AggregateFunction(call)

@@ -29,6 +29,12 @@ impl AnalyzerRule for PreferredTypes {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let mut is_changed = false;
         let rewritten = plan.transform_up_with_subqueries(|plan| {
+            if let LogicalPlan::Join(join) = &plan {
+                for (left, right) in &join.on {
+                    let types = [left.get_type(join.left.schema()), right.get_type(join.right.schema())];
+                    refuse_date_beside_number(&types.into_iter().flatten().collect::<Vec<_>>())?;
+                }
+            }
             let plan = match plan {
                 LogicalPlan::Union(union) => unify_union(union)?,
                 LogicalPlan::Values(values) => {

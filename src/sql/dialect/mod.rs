@@ -1,6 +1,6 @@
 //! Every place where our SQL means something other than DataFusion's.
 //!
-//! - Timestamps are microseconds, and the session zone is UTC unless set (here and in [`now`]).
+//! - Timestamps are microseconds, and the session zone is UTC unless set (here, in [`now`] and in [`series`]).
 //! - `1.10` is an exact decimal, which gives way to a float that it meets ([`coercion`]).
 //! - Arithmetic fails on overflow and rounds a decimal, and every NaN is the same, highest, value
 //!   ([`arithmetic`], [`operators`], [`aggregates`]).
@@ -29,6 +29,7 @@ mod now;
 mod null_safe;
 mod opaque;
 mod operators;
+mod series;
 mod sliding;
 mod sort_keys;
 mod steps;
@@ -52,6 +53,7 @@ use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 
 pub(super) use self::coercion::mark_explicit_cast;
 pub(super) use self::dependencies::DeclaredKeysPlanner;
+pub(super) use self::series::series;
 #[cfg(feature = "distributed")]
 pub(crate) use self::{
     checked::Chain, decimal_sum::decimal_sum, operators::Product, sliding::sliding, steps::StepFunction,

@@ -91,6 +91,11 @@ fn rewrite_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             let columns: Vec<_> = columns.collect();
             Ok(Transformed::yes(LogicalPlanBuilder::from(input).project(columns)?.distinct()?.build()?))
         }
+        LogicalPlan::Distinct(Distinct::On(mut distinct)) => {
+            let order = distinct.sort_expr.iter_mut().flat_map(|order| keys(order));
+            let is_changed = mend(distinct.on_expr.iter_mut().chain(order), has_float, distinct.input.schema());
+            Ok(Transformed::new_transformed(LogicalPlan::Distinct(Distinct::On(distinct)), is_changed))
+        }
         other => Ok(Transformed::no(other)),
     }
 }

@@ -29,6 +29,7 @@ pub(super) fn repair(function: &str) -> Option<Repair> {
         "map_extract" => map_extract,
         "round" | "trunc" => round,
         "to_char" => to_char,
+        "to_date" => with_formats_for_text_only,
         "to_unixtime" => to_unixtime,
         _ => return None,
     })
@@ -178,6 +179,16 @@ fn to_char(stock: &ScalarUDF, arguments: ScalarFunctionArgs) -> Result<ColumnarV
     }
 }
 
+/// A format would be ignored for a number or a time.
+fn with_formats_for_text_only(stock: &ScalarUDF, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    match &arguments.args[..] {
+        [value, _, ..] if !value.data_type().is_string() && !value.data_type().is_null() => {
+            exec_err!("{} takes a format only for text; cast the value to STRING", stock.name())
+        }
+        _ => stock.invoke_with_args(arguments),
+    }
+}
+
 /// A time before 1970 would be rounded up.
 fn to_unixtime(stock: &ScalarUDF, mut arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if let Some(times) = arguments.args.first_mut()
@@ -185,7 +196,7 @@ fn to_unixtime(stock: &ScalarUDF, mut arguments: ScalarFunctionArgs) -> Result<C
     {
         *times = changed(times, |times| Ok(exact_cast(times, &DataType::Timestamp(TimeUnit::Second, zone), false)?))?;
     }
-    stock.invoke_with_args(arguments)
+    with_formats_for_text_only(stock, arguments)
 }
 
 /// Gives `right(row, x)` where the function made of a float `x` something that is not finite.
