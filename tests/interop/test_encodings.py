@@ -3,7 +3,7 @@
 import pyarrow.parquet as pq
 import pytest
 
-from engines import properties, rows
+from engines import rows
 
 # A multiple of a large prime is scattered and signed, and every ninth row is null.
 SCATTERED = "SELECT value AS id, nullif(value % 9, 0) * 0 + value * 7919 % 1000003 - 500000 AS n FROM range(30000)"
