@@ -4,7 +4,7 @@
 
 #![allow(dead_code, unused_imports, reason = "only part of each module is measured")]
 
-#[path = "../src/error.rs"]
+#[path = "../src/error/mod.rs"]
 mod error;
 #[path = "../src/scan/selection.rs"]
 mod selection;

@@ -15,8 +15,9 @@ use crate::error::Result;
 use crate::iceberg::spec::manifest_list::{self, ManifestFile};
 use crate::iceberg::spec::{Json, manifest};
 use crate::iceberg::{IcebergTable, MetadataTable};
-use crate::sql::{Session, split_statements};
+use crate::session::Session;
 use crate::storage::Storage;
+use crate::syntax::parser::split_statements;
 use crate::table::{Column, FileStats, Positions, Table, vector};
 
 const QUICK_TRIES: u64 = 300;
@@ -111,7 +112,7 @@ async fn sql() {
     let parse = async |input: &[u8]| {
         let text = String::from_utf8_lossy(input);
         split_statements(&text);
-        crate::sql::check_syntax(&text, &options)
+        crate::syntax::parser::parse(&text, &[("name".to_owned(), "db.t".to_owned())].into(), &options).map(drop)
     };
     fuzz(|random| mutated(&seeds, random), parse).await;
 }

@@ -91,23 +91,29 @@
 #![warn(missing_docs)]
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::unreachable))]
 
+mod bind;
 mod catalog;
+mod command;
 mod delta;
+mod dialect;
 #[cfg(feature = "distributed")]
 mod distributed;
 mod dml;
 mod error;
 mod files;
+mod functions;
 #[cfg(test)]
 mod fuzz;
 mod iceberg;
+mod optimizer;
 mod scan;
+mod session;
 #[cfg(test)]
 mod simulation;
 #[cfg(feature = "slt")]
 pub mod slt;
-mod sql;
 mod storage;
+mod syntax;
 mod table;
 mod upkeep;
 mod write;
@@ -115,9 +121,12 @@ mod write;
 /// The DataFusion that Nunatak is built on. Its major version may move between releases.
 pub use datafusion;
 
+pub use bind::objects::{Object, ObjectKind};
+pub use bind::table_functions::table_functions;
 pub use catalog::CatalogOptions;
-pub use error::{Error, ErrorKind, Result};
-pub use sql::Session;
+pub use error::{Error, ErrorClass, ErrorKind, Result};
+pub use session::Session;
+pub use table::METADATA_TABLES;
 
 /// What the shell needs beyond the API. It may change in any release.
 #[doc(hidden)]
@@ -127,11 +136,9 @@ pub mod internal {
     #[cfg(feature = "distributed")]
     pub use crate::distributed::{Address, Executor, Listener, Scheduler};
     pub use crate::error::nearest;
-    pub use crate::sql::{PartitionLayout, Splitter, split_statements};
+    pub use crate::session::PartitionLayout;
+    pub use crate::syntax::parser::{Splitter, split_statements};
     use crate::table::arrays::printable as printable_array;
-
-    /// What can follow a table's name and a dot.
-    pub const METADATA_TABLES: [&str; 16] = crate::iceberg::MetadataTable::NAMES;
 
     /// The rows with variants as JSON and geometries as WKT.
     pub fn printable(rows: &RecordBatch) -> crate::Result<RecordBatch> {

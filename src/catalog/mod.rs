@@ -1,14 +1,21 @@
-//! Catalogs: one trait, and a module for each kind.
+//! Catalogs: one trait, and a module for each kind. `attach.rs` lists the kinds, and `formats.rs` the table formats.
+//!
+//! A catalog holds a table in one of two ways. It can own the pointer to an Iceberg table's current metadata, and then
+//! takes part in every commit (`iceberg_objects.rs`). Or it can just name the folder of a table that commits by itself
+//! (`folders.rs`). Either way it hands out a [`Table`], and no module above this one asks for the format.
 
 mod attach;
 mod configuration;
+mod folders;
+mod formats;
 mod hadoop;
+mod iceberg_objects;
 mod rest;
-mod sql;
-mod table;
+pub(crate) mod sql;
 mod unity;
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -16,15 +23,15 @@ use async_trait::async_trait;
 pub(crate) use attach::Attached;
 pub use attach::CatalogOptions;
 pub(crate) use configuration::Configuration;
-pub(crate) use sql::{SqlCatalog, table_at};
-pub(crate) use table::{AnyTable, Entry};
+pub(crate) use folders::stage_by_path;
+pub(crate) use formats::{
+    FORMATS, any_format, format_named, mirror_format, mirror_into, open_read_only, update_mirror,
+};
+pub(crate) use sql::SqlCatalog;
 
-use crate::delta::{self, DeltaTable};
-use crate::error::{Error, Result};
-use crate::iceberg::spec::metadata::TableMetadata;
-use crate::iceberg::spec::view::ViewMetadata;
-use crate::iceberg::{CommitOutcome, Draft, Site, StoredTable, TableId, TableOperations};
+use crate::error::{Error, ErrorClass, Result};
 use crate::storage::Storage;
+use crate::table::{Definition, Format, StoredView, Table, TableId, ViewVersion};
 
 /// The namespace that a session starts in.
 pub(crate) const DEFAULT_NAMESPACE: &str = "default";
@@ -32,9 +39,12 @@ pub(crate) const DEFAULT_NAMESPACE: &str = "default";
 /// The namespace property that names the folder of its new tables.
 pub(crate) const LOCATION: &str = "location";
 
-/// Names here are exact. Matching them in any case is the job of `sql`.
+/// Names here are exact. Matching them in any letter case is the job of `bind`.
 #[async_trait]
-pub(crate) trait Catalog: TableOperations {
+pub(crate) trait Catalog: Debug + Send + Sync {
+    /// Its name in the session.
+    fn name(&self) -> &str;
+
     fn storage(&self) -> &Storage;
 
     /// The names of the namespaces directly inside `parent`, sorted. An empty `parent` is the root.
@@ -63,58 +73,31 @@ pub(crate) trait Catalog: TableOperations {
     /// Sorted.
     async fn tables(&self, namespace: &[String]) -> Result<Vec<String>>;
 
-    /// The folder for a new table: the one asked for if it may be used, else the catalog's choice.
-    async fn new_table_location(&self, id: &TableId, asked: Option<&str>) -> Result<String>;
+    async fn load_table(self: Arc<Self>, id: &TableId) -> Result<Option<Arc<dyn Table>>>;
 
-    /// Prepares for a table that its first commit will create.
-    async fn stage_table(&self, id: &TableId, asked: Option<&str>, _draft: &Draft) -> Result<Site> {
-        let location = self.new_table_location(id, asked).await?;
-        Ok(Site::at(location, self.storage()))
+    /// That of a new table whose statement names none.
+    fn default_format(&self) -> &'static dyn Format {
+        FORMATS[0]
     }
 
-    /// Whether a table can appear together with its first rows.
-    fn stages_tables(&self) -> bool {
-        true
+    /// A table that exists once its first change is committed.
+    async fn stage_table(self: Arc<Self>, id: &TableId, new: NewTable) -> Result<Arc<dyn Table>>;
+
+    /// Gives a name to a table that exists. Its files may be another catalog's too, so upkeep leaves them alone.
+    async fn register_table(self: Arc<Self>, _id: &TableId, _table: ExistingTable<'_>) -> Result<Arc<dyn Table>> {
+        Err(self.cannot("register a table"))
     }
 
     /// Removes a table and, with `purge`, its files.
     async fn drop_table(self: Arc<Self>, id: &TableId, purge: bool) -> Result<()>;
 
-    /// Whether a new table is a Delta table unless its statement says otherwise.
-    fn prefers_delta(&self) -> bool {
-        false
-    }
+    /// Whether a table at this location is where the catalog might have put it.
+    fn is_own_location(&self, location: &str) -> bool;
 
-    async fn find_delta(&self, _id: &TableId) -> Result<Option<delta::Site>> {
+    /// `None` if the table writes only in its own folder, or does not exist.
+    async fn write_folders(&self, _id: &TableId) -> Result<Option<WriteFolders>> {
         Ok(None)
     }
-
-    /// The place for a new Delta table, or of one that is to be registered.
-    async fn stage_delta(&self, _id: &TableId, _asked: Option<&str>) -> Result<delta::Site> {
-        Err(self.cannot("hold a Delta table"))
-    }
-
-    async fn register_delta(&self, _id: &TableId, _table: &DeltaTable, _provenance: Provenance) -> Result<()> {
-        Err(self.cannot("hold a Delta table"))
-    }
-
-    /// Whether the Delta table at `root` was registered where it lay, and nobody has claimed its files since.
-    async fn is_shared_folder(&self, _root: &str) -> Result<bool> {
-        Ok(false)
-    }
-
-    async fn claim_folder(&self, _root: &str) -> Result<()> {
-        Ok(())
-    }
-
-    /// Makes a name for a metadata file that exists. Its files stay another catalog's, so the table gets
-    /// `gc.enabled = false`.
-    async fn register(&self, _id: &TableId, _table: &StoredTable) -> Result<()> {
-        Err(self.cannot("register a table"))
-    }
-
-    /// Makes `new` the metadata of a table that was copied or moved, if it is still `old`.
-    async fn relocate(&self, id: &TableId, old: &StoredTable, new: &TableMetadata) -> Result<CommitOutcome>;
 
     /// Renames a table or a view. Its files stay where they are.
     async fn rename(&self, _from: &TableId, _to: &TableId) -> Result<()> {
@@ -135,12 +118,17 @@ pub(crate) trait Catalog: TableOperations {
         Ok(Vec::new())
     }
 
-    async fn load_view(&self, _id: &TableId) -> Result<Option<StoredView>> {
+    async fn load_view(self: Arc<Self>, _id: &TableId) -> Result<Option<Box<dyn StoredView>>> {
         Ok(None)
     }
 
-    /// Fails with a conflict unless the view is still `old`, or absent if that is `None`.
-    async fn commit_view(&self, _id: &TableId, _old: Option<&StoredView>, _new: &ViewMetadata) -> Result<()> {
+    /// Fails with a conflict if the name is taken.
+    async fn create_view(
+        &self,
+        _id: &TableId,
+        _properties: BTreeMap<String, String>,
+        _first: ViewVersion,
+    ) -> Result<()> {
         Err(self.cannot("store a view"))
     }
 
@@ -161,20 +149,27 @@ pub(crate) enum Named {
     View,
 }
 
-/// How a table came into a catalog.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Provenance {
-    Created,
-    /// It existed, so others may know it too.
-    Registered,
+/// What CREATE TABLE asks for.
+pub(crate) struct NewTable {
+    pub format: &'static dyn Format,
+    /// `None` leaves the folder to the catalog.
+    pub location: Option<String>,
+    pub definition: Definition,
+    /// Whether its first commit will have rows.
+    pub has_rows: bool,
 }
 
-#[derive(Debug, Clone)]
-pub(crate) struct StoredView {
-    pub metadata: ViewMetadata,
-    pub metadata_location: String,
-    /// Why it must not be changed, if so.
-    pub read_only: Option<String>,
+/// Where a table lies that is to be registered.
+#[derive(Clone, Copy)]
+pub(crate) enum ExistingTable<'a> {
+    MetadataFile(&'a str),
+    Folder(&'static dyn Format, &'a str),
+}
+
+/// The folders that a table writes to, which its properties can put anywhere.
+pub(crate) struct WriteFolders {
+    pub table_id: Option<String>,
+    pub folders: Vec<String>,
 }
 
 /// Without a value, perhaps a secret, that was typed into the key.
@@ -189,5 +184,13 @@ fn unknown_option(key: &str, own: &[&str]) -> Error {
 }
 
 fn no_such_table(id: &TableId) -> Error {
-    Error::not_found(format!("table {id} does not exist"))
+    Error::of(ErrorClass::TableNotFound, format!("table {id} does not exist"))
+}
+
+/// Fails for a table that keeps its state in its folder, in a catalog that cannot name folders.
+fn check_is_not_in_folder(catalog: &dyn Catalog, format: &dyn Format) -> Result<()> {
+    match format.in_folder() {
+        Some(_) => Err(catalog.cannot(&format!("hold a {} table", format.title()))),
+        None => Ok(()),
+    }
 }

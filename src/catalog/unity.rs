@@ -9,15 +9,14 @@ use percent_encoding::percent_decode_str;
 use reqwest::Method;
 use serde_json::{Value as Json, json};
 
+use super::folders::{self, FolderCatalog, Provenance};
 use super::rest::{Connection, Effect, escaped};
-use super::{Catalog, Provenance, no_such_table};
-use crate::delta::{DeltaTable, Site};
+use super::{Catalog, ExistingTable, NewTable, no_such_table};
+use crate::delta::{Delta, DeltaTable};
 use crate::error::{Context, Error, ErrorKind, Result, unless_missing};
-use crate::iceberg::spec::metadata::TableMetadata;
-use crate::iceberg::{self, CommitOutcome, Draft, StoredTable, TableCommit, TableId, TableOperations};
 use crate::storage::location::{absolute, is_remote};
-use crate::storage::{Grant, Storage, StorageProperties, Syncing, Vendor};
-use crate::table::Table;
+use crate::storage::{Grant, Storage, StorageProperties, Vendor};
+use crate::table::{Format, Table, TableFolder, TableId};
 
 const API: &str = "/api/2.1/unity-catalog";
 
@@ -194,32 +193,17 @@ fn column(position: usize, field: &Json, partitions: &[&str]) -> Json {
 }
 
 #[async_trait]
-impl TableOperations for UnityCatalog {
+impl Catalog for UnityCatalog {
     fn name(&self) -> &str {
         &self.name
     }
 
-    fn is_own_location(&self, _location: &str) -> bool {
-        false
-    }
-
-    async fn load(&self, _id: &TableId) -> Result<Option<StoredTable>> {
-        Ok(None)
-    }
-
-    async fn commit(&self, _commits: &[TableCommit], _files: Syncing) -> Result<CommitOutcome> {
-        Err(self.cannot("hold an Iceberg table"))
-    }
-}
-
-#[async_trait]
-impl Catalog for UnityCatalog {
     fn storage(&self) -> &Storage {
         &self.storage
     }
 
-    fn prefers_delta(&self) -> bool {
-        true
+    fn default_format(&self) -> &'static dyn Format {
+        &Delta
     }
 
     async fn namespaces(&self, parent: &[String]) -> Result<Vec<String>> {
@@ -269,18 +253,26 @@ impl Catalog for UnityCatalog {
             .map(Option::unwrap_or_default)
     }
 
-    async fn new_table_location(&self, _id: &TableId, asked: Option<&str>) -> Result<String> {
-        absolute(asked.ok_or_else(|| {
-            Error::unsupported("creating a managed table in a Unity Catalog is not supported; give a LOCATION")
-        })?)
+    async fn load_table(self: Arc<Self>, id: &TableId) -> Result<Option<Arc<dyn Table>>> {
+        folders::load(self, id).await
     }
 
-    async fn stage_table(&self, _id: &TableId, _asked: Option<&str>, _draft: &Draft) -> Result<iceberg::Site> {
-        Err(self.cannot("hold an Iceberg table; attach its Iceberg REST endpoint for that"))
+    async fn stage_table(self: Arc<Self>, id: &TableId, new: NewTable) -> Result<Arc<dyn Table>> {
+        if new.format.in_folder().is_none() {
+            return Err(self.cannot("hold an Iceberg table; attach its Iceberg REST endpoint for that"));
+        }
+        folders::stage(self, id, new).await
     }
 
-    async fn relocate(&self, _id: &TableId, _old: &StoredTable, _new: &TableMetadata) -> Result<CommitOutcome> {
-        Err(self.cannot("relocate a table"))
+    async fn register_table(self: Arc<Self>, id: &TableId, table: ExistingTable<'_>) -> Result<Arc<dyn Table>> {
+        match table {
+            ExistingTable::Folder(format, location) => folders::register(self, id, format, location).await,
+            ExistingTable::MetadataFile(_) => Err(self.cannot("register a table")),
+        }
+    }
+
+    fn is_own_location(&self, _location: &str) -> bool {
+        false
     }
 
     async fn drop_table(self: Arc<Self>, id: &TableId, purge: bool) -> Result<()> {
@@ -291,8 +283,11 @@ impl Catalog for UnityCatalog {
             .map(drop)
             .ok_or_else(|| no_such_table(id))
     }
+}
 
-    async fn find_delta(&self, id: &TableId) -> Result<Option<Site>> {
+#[async_trait]
+impl FolderCatalog for UnityCatalog {
+    async fn find_folder(&self, id: &TableId) -> Result<Option<TableFolder>> {
         let Ok(path) = self.table_path(id) else { return Ok(None) };
         let Some(table) = unless_missing(self.send(Method::GET, &path, None, Effect::Reads).await)? else {
             return Ok(None);
@@ -322,25 +317,31 @@ impl Catalog for UnityCatalog {
         };
         let read_only = match text("table_type") {
             "EXTERNAL" => match vend("READ_WRITE").await {
-                Ok(storage) => return Ok(Some(Site { root, storage, read_only: None })),
-                Err(error) if error.kind() == ErrorKind::InvalidInput => error.to_string(),
+                Ok(storage) => return Ok(Some(TableFolder::new(root, &storage))),
+                Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => {
+                    error.to_string()
+                }
                 Err(error) => return Err(error),
             },
             _ => "it is a managed table, which only its catalog's own engine may write".to_owned(),
         };
-        Ok(Some(Site { storage: vend("READ").await?, root, read_only: Some(read_only) }))
+        let storage = vend("READ").await?;
+        Ok(Some(TableFolder { read_only: Some(read_only), ..TableFolder::new(root, &storage) }))
     }
 
-    async fn stage_delta(&self, id: &TableId, asked: Option<&str>) -> Result<Site> {
-        let root = self.table_path(id).and(self.new_table_location(id, asked).await)?;
+    async fn new_folder(&self, id: &TableId, asked: Option<&str>) -> Result<TableFolder> {
+        self.table_path(id)?;
+        let root = absolute(asked.ok_or_else(|| {
+            Error::unsupported("creating a managed table in a Unity Catalog is not supported; give a LOCATION")
+        })?)?;
         let storage = self
             .storage_for(&root, "temporary-path-credentials", json!({"url": root, "operation": "PATH_CREATE_TABLE"}))
             .await?;
-        Ok(Site { root, storage, read_only: None })
+        Ok(TableFolder::new(root, &storage))
     }
 
-    async fn register_delta(&self, id: &TableId, table: &DeltaTable, _: Provenance) -> Result<()> {
-        let (details, schema) = (table.details(), table.schema_json()?);
+    async fn register_folder(&self, id: &TableId, table: &dyn Table, _: Provenance) -> Result<()> {
+        let (details, schema) = (table.details(), table.downcast::<DeltaTable>()?.schema_json()?);
         let partitions: Vec<_> = details.spec.fields.iter().map(|field| field.name.as_str()).collect();
         let fields = schema["fields"].as_array().into_iter().flatten().enumerate();
         let body = json!({

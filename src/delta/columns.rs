@@ -224,8 +224,10 @@ impl Columns {
     }
 
     fn read_rules(&mut self, properties: TableProperties) {
-        let named =
-            properties.0.iter().filter_map(|(key, sql)| Some((key.strip_prefix(super::CONSTRAINT_PREFIX)?, sql)));
+        let named = properties
+            .0
+            .iter()
+            .filter_map(|(key, sql)| Some((key.strip_prefix(super::protocol::CONSTRAINT_PREFIX)?, sql)));
         self.constraints = named.map(|(name, sql)| Constraint { name: name.to_owned(), sql: sql.clone() }).collect();
         for field in descendants(&self.schema.fields) {
             let Some(notes) =

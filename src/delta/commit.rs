@@ -1,52 +1,23 @@
 //! The commit loop: build on the newest version, and create the next commit file only if it is absent.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fmt::Debug;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use serde_json::json;
 
 use super::actions::{self, Action, Domain, FileAction, Txn, Vector, uri_of};
 use super::keys::application_id;
 use super::protocol::IN_COMMIT_TIMESTAMPS;
 use super::snapshot::{CLUSTERING_DOMAIN, LiveFile, ROW_TRACKING_DOMAIN, Snapshot};
-use super::{DeltaTable, Json, Transaction, conflicts, kernel, log, now_ms, partition, stats};
+use super::{DeltaTable, Json, conflicts, kernel, log, now_ms, partition, stats};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::Turn;
-use crate::table::{Change, Committed, IDEMPOTENCY_KEY, Operation, Predicate, Retries, Table};
+use crate::table::{
+    Change, CommitOutcome, Committed, IDEMPOTENCY_KEY, Operation, Predicate, Retries, Table, Transactional,
+};
 
 pub(super) const CHECKPOINT_INTERVAL: &str = "delta.checkpointInterval";
 pub(super) const TIMESTAMPS_SINCE: [&str; 2] =
     ["delta.inCommitTimestampEnablementVersion", "delta.inCommitTimestampEnablementTimestamp"];
-
-/// What a statement adds to its commits.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct CommitContext {
-    /// They become the commit's `userMetadata`.
-    pub summary: BTreeMap<String, String>,
-    /// Stages changes in place of committing them.
-    pub transaction: Option<Arc<Transaction>>,
-    /// Set if the statement holds the table's turn from its start.
-    pub turn: Option<Arc<Turn>>,
-    pub is_mirroring: bool,
-}
-
-/// A table's name in a catalog.
-#[async_trait]
-pub(crate) trait Registrar: Debug + Send + Sync {
-    /// Gives a new table the name, once its first commit is made.
-    async fn register(&self, table: &DeltaTable) -> Result<()>;
-
-    /// The folder that the name stands for now.
-    async fn root(&self) -> Result<Option<String>>;
-
-    /// Whether the name was given to a table that already lay at `root`, and whose files may be another catalog's too.
-    async fn is_shared(&self, root: &str) -> Result<bool>;
-
-    /// Leaves it to the table's own `gc.enabled` from now on.
-    async fn claim(&self, root: &str) -> Result<()>;
-}
 
 #[derive(Debug)]
 pub(super) struct Staged {
@@ -55,7 +26,14 @@ pub(super) struct Staged {
     pub operation: &'static str,
     /// Whether the base's files all go.
     pub replaces: bool,
-    pub registrar: Option<Arc<dyn Registrar>>,
+    /// Whether the definition was checked against the rows, and so holds only while they stay as they are.
+    pub depends_on_rows: bool,
+}
+
+impl Staged {
+    pub fn new(base: Option<&Arc<Snapshot>>, operation: &'static str) -> Self {
+        Self { base: base.cloned(), operation, replaces: false, depends_on_rows: false }
+    }
 }
 
 /// The files of one commit, and what the statement read to choose them.
@@ -93,22 +71,17 @@ impl Edit {
         }
     }
 
-    fn is_needless(&self) -> bool {
+    /// The live rows of the files that it removes, if metadata alone can tell.
+    pub fn replaced_rows(&self) -> Option<u64> {
+        self.removes.iter().map(|file| file.scan.live_rows()).sum()
+    }
+
+    fn is_empty(&self) -> bool {
         self.adds.is_empty() && self.removes.is_empty() && !matches!(self.purpose, Purpose::Vacuum(_))
     }
 }
 
 impl DeltaTable {
-    pub(super) async fn commit_change(&self, change: &Change) -> Result<Committed> {
-        self.commit_edit(|head| self.edit_for(head, change)).await
-    }
-
-    /// Commits a staged definition with no rows.
-    pub async fn commit_definition(&self, depends_on_rows: bool) -> Result<()> {
-        let filter = if depends_on_rows { Predicate::True } else { Predicate::False };
-        self.commit_change(&Change::new(Operation::Append, self.snapshot_id(), filter)).await.map(drop)
-    }
-
     /// An overwrite takes the files that `head` has. Any other change takes those that this version has.
     pub(super) fn edit_for(&self, head: &Snapshot, change: &Change) -> Result<Edit> {
         let (columns, root) = (&self.snapshot.columns, self.root());
@@ -291,34 +264,23 @@ impl DeltaTable {
             if let Some(base) = base.filter(|base| base.version != head.version) {
                 conflicts::check(self, base, &head, &edit).await?;
             }
-            let has_key = self.context.summary.contains_key(IDEMPOTENCY_KEY);
-            let rewinds_keys = match edit.purpose {
-                Purpose::Restore(version) if edit.is_needless() => {
-                    !self.rewound_keys(head.version, Some(version)).await?.is_empty()
-                }
-                _ => false,
-            };
-            if edit.is_needless() && self.staged.is_none() && !has_key && !rewinds_keys {
+            if self.is_needless(&head, &edit).await? {
                 return Ok(Committed { replaced_rows: Some(0), ..Committed::default() });
             }
-            let actions = [self.preamble(&head, &edit).await?, self.file_actions(&head, &edit)?].concat();
-            let (version, io) = (head.version + 1, self.storage().io());
-            let published =
-                io.publish(&log::commit_location(self.root(), version), actions::encode(&actions)?.into(), false).await;
-            match published.map_err(|error| self.in_doubt(error, version))? {
-                true => break (version, edit),
-                false if base.is_none() => {
+            match self.publish(&head, &edit).await? {
+                CommitOutcome::Committed => break (head.version + 1, edit),
+                CommitOutcome::LostRace if base.is_none() => {
                     return Err(Error::conflict(format!(
                         "another writer created table {} first; nothing was committed",
                         self.name
                     )));
                 }
-                false if retries.has_lost() => {
+                CommitOutcome::LostRace if retries.has_lost() => {
                     drop(turn);
                     retries.pause(self).await?;
                     turn = self.take_turn().await;
                 }
-                false => {}
+                CommitOutcome::LostRace => {}
             }
         };
         drop(turn);
@@ -326,9 +288,32 @@ impl DeltaTable {
         let vectors = || edit.removes.iter().flat_map(|file| &file.add.deletion_vector);
         Ok(Committed {
             snapshot_id: Some(version),
-            replaced_rows: edit.removes.iter().map(|file| file.scan.live_rows()).sum(),
+            replaced_rows: edit.replaced_rows(),
             removed_deletes: (vectors().count() as u64, vectors().map(|vector| u64::from(vector.size_in_bytes)).sum()),
         })
+    }
+
+    /// Whether a commit of `edit` would change nothing at all.
+    pub(super) async fn is_needless(&self, head: &Snapshot, edit: &Edit) -> Result<bool> {
+        if !edit.is_empty() || self.staged.is_some() || self.context.summary.contains_key(IDEMPOTENCY_KEY) {
+            return Ok(false);
+        }
+        match edit.purpose {
+            Purpose::Restore(version) => Ok(self.rewound_keys(head.version, Some(version)).await?.is_empty()),
+            _ => Ok(true),
+        }
+    }
+
+    /// Creates the commit file that follows `head`, unless another writer has.
+    pub(super) async fn publish(&self, head: &Snapshot, edit: &Edit) -> Result<CommitOutcome> {
+        let actions = [self.preamble(head, edit).await?, self.file_actions(head, edit)?].concat();
+        let version = head.version + 1;
+        let location = log::commit_location(self.root(), version);
+        match self.storage().io().publish(&location, actions::encode(&actions)?.into(), false).await {
+            Ok(true) => Ok(CommitOutcome::Committed),
+            Ok(false) => Ok(CommitOutcome::LostRace),
+            Err(error) => Err(self.in_doubt(error, version)),
+        }
     }
 
     fn in_doubt(&self, error: Error, version: i64) -> Error {
@@ -342,9 +327,10 @@ impl DeltaTable {
     }
 
     /// A new table that cannot get its name is taken back. Any other failure here only warns.
-    async fn finish(&self, version: i64) -> Result<()> {
-        if let Some(registrar) = self.staged.as_ref().and_then(|staged| staged.registrar.as_ref())
-            && let Err(error) = registrar.register(self).await
+    pub(super) async fn finish(&self, version: i64) -> Result<()> {
+        let is_new = self.staged.as_ref().is_some_and(|staged| staged.base.is_none());
+        if let Some(entry) = self.folder.entry.as_ref().filter(|_| is_new)
+            && let Err(error) = entry.register(self).await
         {
             let is_gone = error.kind() != ErrorKind::CommitUnknown
                 && self.storage().io().delete(&log::commit_location(self.root(), version)).await.is_ok();

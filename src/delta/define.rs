@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::actions::Metadata;
 use super::columns::{Columns, FIRST_OWN_ID, ID, Mapping, PHYSICAL_NAME, TYPE_CHANGES, mapping_of};
-use super::commit::{CHECKPOINT_INTERVAL, Registrar, Staged, TIMESTAMPS_SINCE};
+use super::commit::{CHECKPOINT_INTERVAL, TIMESTAMPS_SINCE};
 use super::conflicts::{ISOLATION_LEVEL, LEVELS};
 use super::declared::DECLARED_TYPE;
 use super::protocol::{
@@ -17,12 +17,12 @@ use super::protocol::{CHANGE_DATA_FEED, ROW_TRACKING, SWITCHES, TYPE_WIDENING};
 use super::snapshot::{NOT_CLUSTERED, Snapshot};
 use super::stats_columns::{self, STATS_COLUMNS};
 use super::vacuum::{FILE_RETENTION, LOG_CLEANUP, LOG_RETENTION};
-use super::{DeltaTable, Json, Site, now_ms};
+use super::{Json, now_ms};
 use crate::error::{Context, Error, Result};
 use crate::table::schema::descendants;
-use crate::table::{Field, MIRROR_LOCATION, Primitive, Schema, StoredNames, Table, TableProperties, Type};
+use crate::table::{Field, Primitive, Schema, StoredNames, TableProperties, Type};
 
-const COMMENT: &str = "comment";
+pub(super) const COMMENT: &str = "comment";
 const CHECKPOINT_POLICY: &str = "delta.checkpointPolicy";
 /// They tune other engines, or the kernel's checkpoints.
 const TUNING: [&str; 11] = [
@@ -41,7 +41,7 @@ const TUNING: [&str; 11] = [
 
 /// What CREATE and ALTER make of a table. A field whose id the table lacks is new.
 #[derive(Debug, Clone)]
-pub(crate) struct Definition {
+pub(super) struct Draft {
     pub schema: Schema,
     pub partition_ids: Vec<i32>,
     /// With the table's comment.
@@ -71,7 +71,7 @@ fn has_same_shape(a: &Type, b: &Type) -> bool {
 }
 
 struct Writer<'a> {
-    definition: &'a Definition,
+    definition: &'a Draft,
     old: Option<&'a Columns>,
     mapping: Mapping,
     /// Whether the ids of new fields are those of the files, as in a mirror.
@@ -239,7 +239,7 @@ fn settle_properties(
 }
 
 /// Fails on a change that the files which exist would not bear.
-fn check_change(old: &Snapshot, new: &Definition, mapping: Mapping) -> Result<()> {
+fn check_change(old: &Snapshot, new: &Draft, mapping: Mapping) -> Result<()> {
     let (columns, refuse) = (&old.columns, |cause: String| Err(Error::invalid(cause)));
     if mapping != columns.mapping && (columns.mapping, mapping) != (Mapping::None, Mapping::Name) {
         return refuse(format!("{MAPPING_MODE} can change only from none to name"));
@@ -284,7 +284,7 @@ fn check_change(old: &Snapshot, new: &Definition, mapping: Mapping) -> Result<()
 }
 
 /// Readers of the change data feed add columns of these names.
-fn check_feed_names(definition: &Definition) -> Result<()> {
+fn check_feed_names(definition: &Draft) -> Result<()> {
     let is_taken = |name: &&str| definition.schema.fields.iter().any(|field| field.name.eq_ignore_ascii_case(name));
     match ["_change_type", "_commit_version", "_commit_timestamp"].into_iter().find(is_taken) {
         Some(name) => Err(Error::invalid(format!("a table with {CHANGE_DATA_FEED} cannot have a column {name}"))),
@@ -294,7 +294,7 @@ fn check_feed_names(definition: &Definition) -> Result<()> {
 
 /// With `is_fresh`, none of `base`'s files stay.
 pub(super) fn define(
-    mut definition: Definition,
+    mut definition: Draft,
     base: Option<&Snapshot>,
     is_fresh: bool,
     keeps_ids: bool,
@@ -375,78 +375,4 @@ pub(super) fn define(
         snapshot.clustering = Some(NOT_CLUSTERED.to_owned());
     }
     Ok(snapshot)
-}
-
-impl DeltaTable {
-    /// With the highest id that a new field must stay above.
-    pub fn definition(&self) -> (Definition, i32) {
-        let (mut properties, columns) = (self.snapshot.metadata.configuration.clone(), &self.snapshot.columns);
-        properties.extend(self.snapshot.metadata.description.clone().map(|text| (COMMENT.to_owned(), text)));
-        let partition_ids = columns.spec().fields.iter().map(|field| field.source_id).collect();
-        let last_id =
-            descendants(&columns.schema.fields).map(|field| field.id).filter(|id| *id < FIRST_OWN_ID).fold(0, i32::max);
-        (
-            Definition {
-                schema: columns.schema.clone(),
-                partition_ids,
-                properties,
-                earlier_types: BTreeMap::new(),
-                stored_names: Arc::default(),
-            },
-            last_id,
-        )
-    }
-
-    /// The properties that a CREATE TABLE of a table like this one would give.
-    pub fn stated_properties(&self) -> BTreeMap<String, String> {
-        let (mut properties, records) =
-            (self.definition().0.properties, || LINEAGE_COLUMNS.into_iter().chain(TIMESTAMPS_SINCE));
-        properties.retain(|key, _| {
-            !records().chain([MAX_COLUMN_ID, MIRROR_LOCATION]).any(|own| own == key)
-                && !key.starts_with(CONSTRAINT_PREFIX)
-        });
-        properties.entry(DELETION_VECTORS.to_owned()).or_insert_with(|| "false".to_owned());
-        properties
-    }
-
-    /// A table that exists once its first change is committed.
-    pub fn stage_create(
-        name: String,
-        site: Site,
-        definition: Definition,
-        registrar: Option<Arc<dyn Registrar>>,
-    ) -> Result<Self> {
-        let table = Self::new(name, site, Arc::new(define(definition, None, true, false)?));
-        table.staging(Staged { base: None, operation: "CREATE TABLE", replaces: false, registrar })
-    }
-
-    /// This table, emptied and with a new definition. It keeps its history and its folder.
-    pub fn stage_replace(&self, definition: Definition) -> Result<Self> {
-        let table = self.with_snapshot(Arc::new(define(definition, Some(&self.snapshot), true, false)?));
-        self.check_writable()?;
-        table.staging(Staged {
-            base: Some(Arc::clone(&self.snapshot)),
-            operation: "CREATE OR REPLACE TABLE",
-            replaces: true,
-            registrar: None,
-        })
-    }
-
-    /// This table as `definition` changes it. With no `operation`, its commit is named after the write that it goes with.
-    pub async fn stage_alter(&self, definition: Definition, operation: &'static str) -> Result<Self> {
-        self.check_writable()?;
-        let new = define(definition, Some(&self.snapshot), false, false)?;
-        if (&new.metadata, &new.protocol) == (&self.snapshot.metadata, &self.snapshot.protocol) {
-            return Ok(self.clone());
-        }
-        let adds: Vec<_> =
-            self.snapshot.files.iter().map(|file| super::actions::Action::adding((*file.add).clone())).collect();
-        let table = self.with_snapshot(Arc::new(new.with_files(&adds, self.storage(), self.root()).await?));
-        table.staging(Staged { base: Some(Arc::clone(&self.snapshot)), operation, replaces: false, registrar: None })
-    }
-
-    pub(super) fn staging(self, staged: Staged) -> Result<Self> {
-        self.check_writable().and(self.layout_settings())?;
-        Ok(Self { staged: Some(Arc::new(staged)), ..self })
-    }
 }

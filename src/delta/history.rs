@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use async_trait::async_trait;
+use datafusion::catalog::TableProvider;
+
 use super::actions::{Action, FileAction};
 use super::protocol::IN_COMMIT_TIMESTAMPS;
 use super::snapshot::Snapshot;
-use super::transaction::only_in;
+use super::snapshot::only_in;
 use super::{DeltaTable, Json, log, stats};
 use crate::error::{Error, Result};
-use crate::table::{Commit, FileChanges, Table};
+use crate::table::{Commit, FileChanges, Point, Table, Version, Versions, report};
 
 fn info(actions: &[Action]) -> &Json {
     actions.iter().find_map(|action| action.commit_info.as_ref()).unwrap_or(&Json::Null)
@@ -88,7 +91,7 @@ impl DeltaTable {
     }
 
     /// The version that was the newest then. `None` if the table was made later.
-    pub async fn version_at(&self, time_ms: i64) -> Result<Option<i64>> {
+    async fn version_at(&self, time_ms: i64) -> Result<Option<i64>> {
         let times = self.times().await?;
         match times.iter().rfind(|(_, time)| *time <= time_ms) {
             None if times.first().is_none_or(|(version, _)| *version > 0) => {
@@ -98,7 +101,7 @@ impl DeltaTable {
         }
     }
 
-    pub(super) async fn commits(&self) -> Result<Vec<Commit>> {
+    async fn commits(&self) -> Result<Vec<Commit>> {
         let times = self.times().await?;
         let commits =
             log::read_each(self.storage(), self.root(), times.iter().map(|(version, _)| *version).collect()).await?;
@@ -179,5 +182,37 @@ impl DeltaTable {
             }
         }
         Ok(changes)
+    }
+}
+
+#[async_trait]
+impl Versions for DeltaTable {
+    fn version(&self) -> Version {
+        self.snapshot_id().filter(|_| self.is_pinned).map_or_else(Version::main, Version::Snapshot)
+    }
+
+    async fn history(&self) -> Result<Vec<Commit>> {
+        self.commits().await
+    }
+
+    async fn travel(&self, point: &Point) -> Result<Arc<dyn Table>> {
+        let too_early = || Error::not_found(format!("table {} was made after that time", self.name));
+        Ok(Arc::new(self.at_version(self.range_end(point).await?.ok_or_else(too_early)?).await?))
+    }
+
+    async fn range_end(&self, point: &Point) -> Result<Option<i64>> {
+        match point {
+            Point::SnapshotId(version) => Ok(Some(*version)),
+            Point::Time(time) => self.version_at(*time).await,
+            Point::Ref(_) => Err((self as &dyn Table).lacks("branches and tags; a version is a number")),
+        }
+    }
+
+    async fn restore(&self, then: &dyn Table) -> Result<Option<i64>> {
+        Ok(self.restore_to(then.downcast()?).await?.or(self.snapshot_id()))
+    }
+
+    async fn metadata_table(self: Arc<Self>, name: &'static str, zone: &str) -> Result<Arc<dyn TableProvider>> {
+        report::provider(super::metadata_tables::read(&*self, name, zone).await?)
     }
 }

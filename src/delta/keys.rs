@@ -27,7 +27,7 @@ impl DeltaTable {
     }
 
     /// The version that has the statement's idempotency key, if any does.
-    pub async fn earlier_run(&self) -> Result<Option<i64>> {
+    pub(super) async fn version_with_key(&self) -> Result<Option<i64>> {
         let Some(key) = self.context.summary.get(IDEMPOTENCY_KEY) else { return Ok(None) };
         Ok(self.keys_at(self.snapshot_id()).await?.get(&application_id(key)).copied())
     }

@@ -7,26 +7,27 @@ use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::commit::Staged;
-use super::define::{Definition, define};
+use super::define::{Draft, define};
 use super::protocol::MAPPING_MODE;
-use super::{CommitContext, DeltaTable, Site, log};
+use super::{DeltaTable, log};
 use crate::error::{Error, Result};
 use crate::scan::{ForeignFile, stored_id};
 use crate::storage::MAX_CONCURRENT_REQUESTS;
 use crate::table::schema::descendants;
 use crate::table::{ColumnMatching, Field, MIRROR_SOURCE, Predicate, ScanFile, StoredNames, Table, Type, mirror};
+use crate::table::{CommitContext, TableFolder};
 
-/// Brings the mirror at `site` up to the newest version of `source`, which it gives. It has no
+/// Brings the mirror at `folder` up to the newest version of `source`, which it gives. It has no
 /// partitions, as the files hold every column, and it finds those by their ids.
-pub(crate) async fn reflect(source: &dyn Table, site: Site) -> Result<Arc<dyn Table>> {
-    let (name, context) = (site.root.clone(), CommitContext { is_mirroring: true, ..CommitContext::default() });
-    let old = match log::exists(&site.storage, &site.root).await? {
-        true => Some(DeltaTable::open(name.clone(), site.clone()).await?.with_context(context.clone())),
+pub(super) async fn update(source: &dyn Table, folder: TableFolder) -> Result<Arc<dyn Table>> {
+    let (name, context) = (folder.root.clone(), CommitContext { is_mirroring: true, ..CommitContext::default() });
+    let old = match log::exists(&folder.storage, &folder.root).await? {
+        true => Some(DeltaTable::open(name.clone(), folder.clone()).await?.in_context(context.clone())),
         false => None,
     };
     // After the mirror, so that it never goes back in time.
     let source = source.refresh().await?;
-    mirror::check_is_of(old.as_ref().map(|old| old as _), &*source, &site.root).await?;
+    mirror::check_is_of(old.as_ref().map(|old| old as _), &*source, &folder.root).await?;
     if matches!(source.column_matching(), ColumnMatching::Id(Some(_))) {
         return Err(Error::unsupported("it has a name mapping, so its files may lack the field ids that Delta needs"));
     }
@@ -48,7 +49,7 @@ pub(crate) async fn reflect(source: &dyn Table, site: Site) -> Result<Arc<dyn Ta
         [(MAPPING_MODE, "id"), (MIRROR_SOURCE, &details.location)]
             .map(|(key, value)| (key.to_owned(), value.to_owned())),
     );
-    let definition = Definition {
+    let definition = Draft {
         schema,
         partition_ids: Vec::new(),
         properties,
@@ -59,9 +60,8 @@ pub(crate) async fn reflect(source: &dyn Table, site: Site) -> Result<Arc<dyn Ta
     let table = match old {
         Some(old) if (&old.snapshot.metadata, &old.snapshot.protocol) == (&new.metadata, &new.protocol) => old,
         old => {
-            let staged =
-                Staged { base: old.map(|old| old.snapshot), operation: "MIRROR", replaces: true, registrar: None };
-            DeltaTable::new(name, site, Arc::new(new)).with_context(context).staging(staged)?
+            let staged = Staged { replaces: true, ..Staged::new(old.as_ref().map(|old| &old.snapshot), "MIRROR") };
+            DeltaTable::new(name, folder, Arc::new(new)).in_context(context).staging(staged)?
         }
     };
     let files = source.plan(&Predicate::True).await?.files;

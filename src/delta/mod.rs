@@ -7,6 +7,8 @@ mod commit;
 mod conflicts;
 mod declared;
 mod define;
+mod definitions;
+mod format;
 mod history;
 #[cfg(feature = "delta")]
 mod kernel;
@@ -15,6 +17,7 @@ mod kernel;
 mod kernel;
 mod keys;
 mod log;
+mod metadata_tables;
 mod mirror;
 mod partition;
 mod protocol;
@@ -27,16 +30,8 @@ mod transaction;
 mod vacuum;
 mod vectors;
 
-pub(crate) use self::commit::{CommitContext, Registrar};
-pub(crate) use self::define::Definition;
-pub(crate) use self::log::exists;
-pub(crate) use self::mirror::reflect;
-pub(crate) use self::protocol::CONSTRAINT_PREFIX;
-pub(crate) use self::table::{DeltaTable, Site};
-pub(crate) use self::transaction::Transaction;
-pub(crate) use self::vacuum::Vacuum;
-#[cfg(feature = "distributed")]
-pub(crate) use self::vectors::load as deleted_positions;
+pub(crate) use self::format::Delta;
+pub(crate) use self::table::DeltaTable;
 
 type Json = serde_json::Value;
 

@@ -9,20 +9,23 @@ use super::actions::FileAction;
 use super::columns::PHYSICAL_NAME;
 use super::commit::{Edit, Purpose, Staged, TIMESTAMPS_SINCE};
 use super::protocol::{IN_COMMIT_TIMESTAMPS, LINEAGE_COLUMNS, MAX_COLUMN_ID, ROW_TRACKING};
+use super::snapshot::only_in;
 use super::snapshot::{NOT_CLUSTERED, Snapshot};
-use super::transaction::only_in;
 use super::vacuum::announced_cutoff;
 use super::{DeltaTable, Json, log, stats};
 use crate::error::{Error, Result};
 use crate::storage::location::below;
-use crate::table::{GC_ENABLED, MIRROR_LOCATION, Predicate, Table};
+use crate::table::{Change, GC_ENABLED, MIRROR_LOCATION, Operation, Predicate, Table};
 
 impl DeltaTable {
-    /// Commits a definition that [`DeltaTable::stage_alter`] staged. Turning row tracking on gives every file its ids.
-    pub async fn commit_alteration(&self, depends_on_rows: bool) -> Result<()> {
-        let Some(base) = self.staged.as_ref().and_then(|staged| staged.base.as_ref()) else { return Ok(()) };
-        if base.tracks_rows() || !self.snapshot.tracks_rows() {
-            return self.commit_definition(depends_on_rows).await;
+    /// Commits what is staged, with no rows. Turning row tracking on gives every file its ids.
+    pub(super) async fn commit_definition(&self, staged: &Staged) -> Result<()> {
+        let begins_tracking = !staged.replaces
+            && self.snapshot.tracks_rows()
+            && staged.base.as_ref().is_some_and(|base| !base.tracks_rows());
+        if !begins_tracking {
+            let filter = if staged.depends_on_rows { Predicate::True } else { Predicate::False };
+            return self.commit(&Change::new(Operation::Append, self.snapshot_id(), filter)).await.map(drop);
         }
         let backfill = |head: &Snapshot| {
             let lacking = head.files.iter().filter(|file| file.add.base_row_id.is_none());
@@ -38,7 +41,7 @@ impl DeltaTable {
     }
 
     /// Makes the files and the definition those of `then`, and gives the new version. The protocol never goes back.
-    pub async fn restore(&self, then: &Self) -> Result<Option<i64>> {
+    pub(super) async fn restore_to(&self, then: &Self) -> Result<Option<i64>> {
         self.check_writable()?;
         let (now, old) = (&self.snapshot, &then.snapshot);
         let mut edit = Edit::new("RESTORE", Predicate::True);
@@ -77,7 +80,7 @@ impl DeltaTable {
         let mut table = self.clone();
         if (&metadata, &protocol, &clustering) != (&*now.metadata, &*now.protocol, &now.clustering) {
             let snapshot = Snapshot { clustering, ..now.redefined(protocol, metadata)? };
-            let staged = Staged { base: Some(Arc::clone(now)), operation: "", replaces: false, registrar: None };
+            let staged = Staged::new(Some(now), "");
             if !edit.removes.is_empty() {
                 self.check_may_remove_rows()?;
             }

@@ -214,3 +214,9 @@ pub(super) fn redefines(actions: &[Action]) -> bool {
     let clusters = |action: &Action| action.domain_metadata.as_ref().is_some_and(|one| one.domain == CLUSTERING_DOMAIN);
     actions.iter().any(|action| action.protocol.is_some() || action.meta_data.is_some() || clusters(action))
 }
+
+/// The files of `snapshot` that `other` does not have with the same vector.
+pub(super) fn only_in<'a>(snapshot: &'a Snapshot, other: &Snapshot) -> Vec<&'a LiveFile> {
+    let shared: HashSet<_> = other.files.iter().map(|file| (&file.scan.path, &file.scan.deletes)).collect();
+    snapshot.files.iter().filter(|file| !shared.contains(&(&file.scan.path, &file.scan.deletes))).collect()
+}

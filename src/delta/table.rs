@@ -5,34 +5,23 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::columns::Mapping;
-use super::commit::{CommitContext, Registrar, Staged};
+use super::commit::Staged;
 use super::protocol::{APPEND_ONLY, CHANGE_DATA_FEED, DELETION_VECTORS};
 use super::snapshot::Snapshot;
 use super::{kernel, log, vectors};
 use crate::error::{Context, Error, Result};
-use crate::storage::location::join;
-use crate::storage::{Storage, Turn, Written};
+use crate::storage::{Storage, Written};
 use crate::table::{
-    Change, Check, ColumnMatching, Commit, Committed, Constraint, Details, Field, FileChanges, MIRROR_SOURCE,
+    Change, Check, ColumnMatching, CommitContext, Committed, Definitions, Details, Field, FileChanges, Format,
+    MIRROR_SOURCE,
 };
-use crate::table::{
-    MetricsMode, NewDeletes, PartitionSpec, Positions, Predicate, RowCommand, ScanFile, ScanPlan, Schema,
-};
-use crate::table::{Table, TableProperties, UTC, WriteMode, WriteSettings};
-
-/// Where a catalog says that a table lies.
-#[derive(Debug, Clone)]
-pub(crate) struct Site {
-    pub root: String,
-    pub storage: Storage,
-    /// Why it must not be written, if so.
-    pub read_only: Option<String>,
-}
+use crate::table::{NewDeletes, PartitionSpec, Positions, Predicate, RowCommand, ScanFile, ScanPlan, Schema};
+use crate::table::{Table, TableFolder, TableProperties, UTC, Upkeep, WriteMode, WriteSettings};
 
 #[derive(Debug, Clone)]
 pub(crate) struct DeltaTable {
     pub(super) name: String,
-    pub(super) site: Site,
+    pub(super) folder: TableFolder,
     pub(super) snapshot: Arc<Snapshot>,
     /// A definition that `snapshot` already shows, and that goes out with the first commit.
     pub(super) staged: Option<Arc<Staged>>,
@@ -40,81 +29,58 @@ pub(crate) struct DeltaTable {
     pub(super) is_pinned: bool,
     pub(super) context: CommitContext,
     pub(super) checks: Vec<Check>,
-    /// Its name in a catalog. Dropping that leaves the folder, which would go on taking commits that nobody sees.
-    pub(super) entry: Option<Arc<dyn Registrar>>,
+    /// Whether what is staged says, through the table's catalog, whether its files are its own.
+    pub(super) claims_files: bool,
     /// The session's.
     pub(super) zone: Arc<str>,
 }
 
 impl DeltaTable {
-    pub async fn open(name: String, mut site: Site) -> Result<Self> {
-        site.storage = site.storage.metered();
-        let snapshot = newest(&site).await.context(|| format!("table {name}"))?;
-        Ok(Self::new(name, site, snapshot))
+    pub async fn open(name: String, mut folder: TableFolder) -> Result<Self> {
+        folder.storage = folder.storage.metered();
+        let snapshot = newest(&folder).await.context(|| format!("table {name}"))?;
+        Ok(Self::new(name, folder, snapshot))
     }
 
-    pub(super) fn new(name: String, site: Site, snapshot: Arc<Snapshot>) -> Self {
+    pub(super) fn new(name: String, folder: TableFolder, snapshot: Arc<Snapshot>) -> Self {
         Self {
             name,
-            site,
+            folder,
             snapshot,
             staged: None,
             is_pinned: false,
             context: CommitContext::default(),
             checks: Vec::new(),
-            entry: None,
+            claims_files: false,
             zone: UTC.into(),
         }
-    }
-
-    pub fn named_by(self, entry: Arc<dyn Registrar>) -> Self {
-        Self { entry: Some(entry), ..self }
-    }
-
-    /// As a session in this time zone reads it.
-    pub fn in_zone(self, zone: &str) -> Result<Self> {
-        let zone = zone.into();
-        Ok(Self { snapshot: self.snapshot.in_zone(&zone)?, zone, ..self })
     }
 
     pub(super) fn with_snapshot(&self, snapshot: Arc<Snapshot>) -> Self {
         Self { snapshot, staged: None, ..self.clone() }
     }
 
-    pub fn with_context(self, context: CommitContext) -> Self {
+    pub(super) fn in_context(self, context: CommitContext) -> Self {
         Self { context, ..self }
-    }
-
-    /// Takes [`DeltaTable::constraints`] in the form that writers evaluate.
-    pub fn with_checks(self, checks: Vec<Check>) -> Self {
-        Self { checks, ..self }
-    }
-
-    pub fn constraints(&self) -> &[Constraint] {
-        &self.snapshot.columns.constraints
     }
 
     pub fn schema_json(&self) -> Result<super::Json> {
         serde_json::from_str(&self.snapshot.metadata.schema_string).map_err(Error::invalid)
     }
 
-    pub fn is_pinned(&self) -> bool {
-        self.is_pinned
-    }
-
     pub fn root(&self) -> &str {
-        &self.site.root
+        &self.folder.root
     }
 
     /// The newest version of this same table.
     pub async fn reload(&self) -> Result<Self> {
         let dropped = || Error::not_found(format!("table {} has been dropped or renamed", self.name));
-        if let Some(entry) = &self.entry
+        if let Some(entry) = &self.folder.entry
             && entry.root().await?.as_deref() != Some(self.root())
         {
             return Err(dropped());
         }
-        match newest(&self.site).await.context(|| format!("table {}", self.name))? {
+        match newest(&self.folder).await.context(|| format!("table {}", self.name))? {
             now if now.metadata.id == self.snapshot.metadata.id => Ok(self.with_snapshot(now.in_zone(&self.zone)?)),
             _ => Err(dropped()),
         }
@@ -136,50 +102,15 @@ impl DeltaTable {
         Ok(Self { is_pinned: true, ..self.with_snapshot(snapshot) })
     }
 
-    /// Fails with the reason why nothing can be committed, if there is one.
-    pub fn check_writable(&self) -> Result<()> {
-        let source = self.properties().get(MIRROR_SOURCE).filter(|_| !self.context.is_mirroring);
-        let reasons = [
-            self.site.read_only.clone(),
-            self.is_pinned.then(|| "an earlier version cannot change".to_owned()),
-            source.map(|source| format!("it is a mirror of {source}")),
-            self.snapshot.protocol.obstacle(),
-        ];
-        let refusal = |reason| Err(Error::unsupported(format!("table {} is read-only: {reason}", self.name)));
-        kernel::check_built().and(reasons.into_iter().flatten().next().map_or(Ok(()), refusal))
-    }
-
     pub(super) fn check_may_remove_rows(&self) -> Result<()> {
         match self.snapshot.is_on("appendOnly", APPEND_ONLY) {
             true => Err(Error::invalid(format!("table {} is append-only, by {APPEND_ONLY}", self.name))),
             false => Ok(()),
         }
     }
-
-    /// How the table wants its files, whether or not we can write them.
-    pub fn layout_settings(&self) -> Result<WriteSettings> {
-        let (properties, columns) = (self.properties(), &self.snapshot.columns);
-        let usual = properties.write_settings(&columns.schema, columns.spec(), self.root().to_owned())?;
-        Ok(WriteSettings {
-            target_file_bytes: properties
-                .parse("delta.targetFileSize", "a size", parse_size)?
-                .unwrap_or(usual.target_file_bytes),
-            default_metrics: MetricsMode::Truncate(32),
-            stored_names: Arc::clone(&columns.stored),
-            refuses_empty_partition_values: true,
-            checks: self.checks.clone(),
-            ..usual
-        })
-    }
 }
 
-fn parse_size(text: &str) -> Option<usize> {
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let power = ["", "k", "m", "g"].iter().position(|unit| text[digits.len()..].trim_end_matches('b') == *unit)?;
-    digits.trim().parse::<usize>().ok()?.checked_mul(1 << (10 * power)).filter(|size| *size > 0)
-}
-
-async fn newest(Site { root, storage, .. }: &Site) -> Result<Arc<Snapshot>> {
+async fn newest(TableFolder { root, storage, .. }: &TableFolder) -> Result<Arc<Snapshot>> {
     match Snapshot::newest(storage, root).await {
         Err(_) if !log::exists(storage, root).await? => {
             Err(Error::not_found(format!("no Delta table at {root}: expected a folder with {}/ in it", log::FOLDER)))
@@ -190,6 +121,10 @@ async fn newest(Site { root, storage, .. }: &Site) -> Result<Arc<Snapshot>> {
 
 #[async_trait]
 impl Table for DeltaTable {
+    fn format(&self) -> &'static dyn Format {
+        &super::Delta
+    }
+
     fn name(&self) -> &str {
         &self.name
     }
@@ -210,7 +145,7 @@ impl Table for DeltaTable {
     }
 
     fn storage(&self) -> &Storage {
-        &self.site.storage
+        &self.folder.storage
     }
 
     fn properties(&self) -> TableProperties<'_> {
@@ -228,7 +163,6 @@ impl Table for DeltaTable {
     fn details(&self) -> Details {
         let Snapshot { metadata, protocol, .. } = &*self.snapshot;
         Details {
-            format: "delta",
             id: Some(metadata.id.clone()),
             location: self.root().to_owned(),
             comment: metadata.description.clone(),
@@ -239,17 +173,6 @@ impl Table for DeltaTable {
             earlier_types: self.snapshot.columns.widenings(),
             has_changed_names: false,
             stored_names: Arc::clone(&self.snapshot.columns.stored),
-        }
-    }
-
-    async fn history(&self) -> Result<Vec<Commit>> {
-        self.commits().await
-    }
-
-    async fn take_turn(&self) -> Turn {
-        match self.context.turn {
-            Some(_) => Turn::default(),
-            None => self.storage().io().take_turn(&join(self.root(), log::FOLDER)).await,
         }
     }
 
@@ -273,6 +196,18 @@ impl Table for DeltaTable {
 
     async fn deleted_positions(&self, file: &ScanFile) -> Result<Arc<Positions>> {
         vectors::load(self.storage(), file).await
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        let source = self.properties().get(MIRROR_SOURCE).filter(|_| !self.context.is_mirroring);
+        let reasons = [
+            self.folder.read_only.clone(),
+            self.is_pinned.then(|| "an earlier version cannot change".to_owned()),
+            source.map(|source| format!("it is a mirror of {source}")),
+            self.snapshot.protocol.obstacle(),
+        ];
+        let refusal = |reason| Err(Error::unsupported(format!("table {} is read-only: {reason}", self.name)));
+        kernel::check_built().and(reasons.into_iter().flatten().next().map_or(Ok(()), refusal))
     }
 
     fn write_settings(&self) -> Result<WriteSettings> {
@@ -319,9 +254,6 @@ impl Table for DeltaTable {
     }
 
     async fn commit(&self, change: &Change) -> Result<Committed> {
-        match &self.context.transaction {
-            Some(transaction) => transaction.stage(self, change).await,
-            None => self.commit_change(change).await,
-        }
+        self.commit_edit(|head| self.edit_for(head, change)).await
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::json;
 
@@ -14,7 +15,9 @@ use crate::error::{Error, Result};
 use crate::storage::location::{Spelling, below, canonical, join, split};
 use crate::storage::{FileEntry, Links};
 use crate::table::folder::{is_hidden, is_metadata_file};
-use crate::table::{MIN_ORPHAN_AGE_MS, MIRROR_LOCATION, Predicate, Table};
+use crate::table::{
+    MIN_ORPHAN_AGE_MS, MIRROR_LOCATION, MetadataHealth, MetricsMode, Predicate, Table, Upkeep, Vacuum, WriteSettings,
+};
 
 pub(super) const FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
 pub(super) const LOG_RETENTION: &str = "delta.logRetentionDuration";
@@ -30,19 +33,19 @@ pub(super) fn announced_cutoff(actions: &[Action]) -> Option<i64> {
 }
 
 /// What a VACUUM would delete.
-pub(crate) struct Vacuum {
+struct PlannedVacuum {
     /// The version that the files were held against.
     table: DeltaTable,
     cutoff: i64,
     /// Those that the log names, and no version since the cutoff needs.
     removed: Vec<String>,
-    pub orphans: Vec<FileEntry>,
+    orphans: Vec<FileEntry>,
     logs: Vec<String>,
 }
 
-impl Vacuum {
+impl PlannedVacuum {
     /// The kind and the location of each file.
-    pub fn listing(&self) -> Vec<(&'static str, String)> {
+    fn listing(&self) -> Vec<(&'static str, String)> {
         let kind = |file: &str| if file.ends_with(".bin") { "deletion vector" } else { "data file" };
         let removed = self.removed.iter().map(|file| (kind(file), file.clone()));
         let mut files: Vec<_> =
@@ -53,7 +56,7 @@ impl Vacuum {
     }
 
     /// Fails with a conflict, before it deletes anything, if a RESTORE has brought one of the files back.
-    pub async fn run(&self) -> Result<()> {
+    async fn delete(&self) -> Result<()> {
         let storage = self.table.storage();
         if !self.removed.is_empty() {
             // Once this is in the log, no RESTORE takes these files.
@@ -75,6 +78,20 @@ impl Vacuum {
     }
 }
 
+#[async_trait]
+impl Vacuum for PlannedVacuum {
+    fn orphans(&mut self) -> &mut Vec<FileEntry> {
+        &mut self.orphans
+    }
+
+    async fn run(self: Box<Self>, is_dry_run: bool) -> Result<Vec<(&'static str, String)>> {
+        if !is_dry_run {
+            self.delete().await?;
+        }
+        Ok(self.listing())
+    }
+}
+
 /// For each file that the log names, the time until which a version needed it.
 #[derive(Default)]
 struct Needs {
@@ -93,19 +110,11 @@ impl Needs {
 }
 
 impl DeltaTable {
-    /// Notes that the user has said, through the table's catalog, whether its files are its own.
-    pub async fn claim_files(&self) -> Result<()> {
-        match &self.entry {
-            Some(entry) => entry.claim(self.root()).await,
-            None => Ok(()),
-        }
-    }
-
     /// The files in the table's folder, and then what the log needs, so that whatever was committed meanwhile is known.
     async fn survey(&self) -> Result<(Vec<FileEntry>, Needs, Self)> {
         self.check_writable()?;
         self.properties().check_owns_files(&self.name)?;
-        if let Some(entry) = &self.entry
+        if let Some(entry) = &self.folder.entry
             && entry.is_shared(self.root()).await?
         {
             return Err(crate::table::files_are_shared(&self.name, "it was registered where it lay"));
@@ -129,7 +138,7 @@ impl DeltaTable {
     }
 
     /// `retain_ms` does not shorten the wait for a file that the log doesn't name, which may be a running writer's.
-    pub async fn plan_vacuum(&self, retain_ms: Option<i64>) -> Result<Vacuum> {
+    async fn find_unneeded(&self, retain_ms: Option<i64>) -> Result<PlannedVacuum> {
         let (listed, needs, table) = self.survey().await?;
         let retain_ms = retain_ms.map_or_else(|| duration(table.properties(), FILE_RETENTION, 7), Ok)?;
         let (now, folder, columns) = (now_ms(), canonical(self.root())?, &table.snapshot.columns);
@@ -160,11 +169,11 @@ impl DeltaTable {
                 None => orphans.push(file),
             }
         }
-        Ok(Vacuum { logs: table.expired_log().await?, table, cutoff, removed, orphans })
+        Ok(PlannedVacuum { logs: table.expired_log().await?, table, cutoff, removed, orphans })
     }
 
     /// How many versions the log has, and how many of those VACUUM would take out of it.
-    pub async fn version_counts(&self) -> Result<(usize, usize)> {
+    async fn version_counts(&self) -> Result<(usize, usize)> {
         let expired = self.expired_log().await?;
         Ok((
             self.times().await?.len(),
@@ -194,13 +203,50 @@ impl DeltaTable {
         }
         Ok(doomed)
     }
+}
+
+fn parse_size(text: &str) -> Option<usize> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let power = ["", "k", "m", "g"].iter().position(|unit| text[digits.len()..].trim_end_matches('b') == *unit)?;
+    digits.trim().parse::<usize>().ok()?.checked_mul(1 << (10 * power)).filter(|size| *size > 0)
+}
+
+#[async_trait]
+impl Upkeep for DeltaTable {
+    fn layout_settings(&self) -> Result<WriteSettings> {
+        let (properties, columns) = (self.properties(), &self.snapshot.columns);
+        let usual = properties.write_settings(&columns.schema, columns.spec(), self.root().to_owned())?;
+        Ok(WriteSettings {
+            target_file_bytes: properties
+                .parse("delta.targetFileSize", "a size", parse_size)?
+                .unwrap_or(usual.target_file_bytes),
+            default_metrics: MetricsMode::Truncate(32),
+            stored_names: Arc::clone(&columns.stored),
+            refuses_empty_partition_values: true,
+            checks: self.checks.clone(),
+            ..usual
+        })
+    }
+
+    /// It has no manifests, and its old versions are in no reader's way.
+    async fn metadata_health(&self) -> Result<MetadataHealth> {
+        let (snapshots, expirable_snapshots) = self.version_counts().await?;
+        let may_vacuum = self.check_writable().is_ok();
+        Ok(MetadataHealth { snapshots, expirable_snapshots, may_vacuum, ..MetadataHealth::default() })
+    }
+
+    async fn plan_vacuum(&self, retain_ms: Option<i64>) -> Result<Box<dyn Vacuum>> {
+        Ok(Box::new(self.find_unneeded(retain_ms).await?))
+    }
 
     /// The files in its folder that the log names, and then the log.
-    pub async fn owned_files(&self) -> Result<Vec<String>> {
+    async fn owned_files(&self) -> Result<Vec<String>> {
         if let Some(mirror) = self.properties().get(MIRROR_LOCATION) {
             return Err(crate::table::still_mirrored(&self.name, mirror));
         }
         let (listed, needs, _) = self.survey().await?;
+        // That takes long enough for another table to take the name that is about to be dropped.
+        self.reload().await?;
         let log = canonical(&join(self.root(), log::FOLDER))?;
         let (mut logs, files): (Vec<_>, Vec<_>) =
             listed.into_iter().map(|file| file.location).partition(|file| below(&log, file).is_some());
@@ -208,8 +254,7 @@ impl DeltaTable {
         Ok(files.into_iter().filter(|file| needs.until.contains_key(file)).chain(logs).collect())
     }
 
-    /// Failures only warn: the table is gone.
-    pub async fn purge(&self, files: Vec<String>) {
+    async fn purge(&self, files: Vec<String>) {
         let outcomes: Vec<_> = self.storage().delete_each(&files).collect().await;
         let folder = self.storage().io().remove_empty_folder(self.root()).await.map(drop);
         for error in outcomes.into_iter().chain([folder]).filter_map(Result::err) {

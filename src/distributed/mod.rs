@@ -21,7 +21,7 @@ pub use self::address::Address;
 use self::client::{Client, PartitionedJoins, Placement};
 pub use self::daemon::{Executor, Listener, Scheduler};
 use crate::error::{Error, Result};
-use crate::sql::Session;
+use crate::session::Session;
 use crate::write::Cluster;
 
 /// Of a job's plan, which lists every file, and of one batch.

@@ -17,8 +17,9 @@ use datafusion_proto::bytes::{
 use super::client::stages::Cutter;
 use super::failure::Failure;
 use super::wire::{Codec, Worker};
-use crate::sql::{Session, split_statements};
+use crate::session::Session;
 use crate::storage::Storage;
+use crate::syntax::parser::split_statements;
 use crate::{Error, ErrorKind};
 
 type Plan = Arc<dyn ExecutionPlan>;

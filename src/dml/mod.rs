@@ -27,8 +27,9 @@ pub(crate) use {assign::Assign, nested::WithField};
 
 use crate::error::Result;
 use crate::scan::Provider;
+use crate::table::ReadLog;
 use crate::table::{Operation, Predicate, RowCommand, ScanFile, Table};
-use crate::write::{Action, Layout, ReadLog, Write};
+use crate::write::{Action, Layout, Write};
 
 /// Adds `rows`, which has the table's columns in order, each through [`assign`].
 pub(crate) fn insert(

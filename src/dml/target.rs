@@ -10,8 +10,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use super::assign;
 use crate::error::Result;
 use crate::scan::{Provider, Scan};
+use crate::table::ReadLog;
 use crate::table::{Field, MetadataColumn, Operation, RowCommand, ScanFile, Table, WriteMode};
-use crate::write::{Layout, ReadLog, Write};
+use crate::write::{Layout, Write};
 
 pub(crate) struct Target {
     table: Arc<dyn Table>,

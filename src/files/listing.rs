@@ -13,6 +13,7 @@ use object_store::path::Path as Key;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use super::Format;
+use crate::catalog::FORMATS;
 use crate::error::{Error, Result, task_failed};
 use crate::storage::location::local_path;
 use crate::storage::{ODD_KEY, is_folder, odd_key};
@@ -125,15 +126,16 @@ fn is_data(below: &[String]) -> Result<bool> {
     if below.last().is_some_and(|name| name == ODD_KEY) {
         return Err(odd_key(&below[..below.len() - 1].join("/")));
     }
-    let is_table = match below {
-        [.., folder, _] if folder == "_delta_log" => Some("a Delta table; use delta_scan"),
-        [.., folder, file] if folder == "metadata" && file.contains(".metadata.json") => {
-            Some("an Iceberg table; use iceberg_scan")
-        }
+    let format = match below {
+        [.., folder, file] => FORMATS.into_iter().find(|format| format.is_metadata(folder, file)),
         _ => None,
     };
-    match is_table {
-        Some(table) => Err(Error::invalid(format!("its files may hold deleted rows, since it holds {table}"))),
+    match format {
+        Some(format) => Err(Error::invalid(format!(
+            "its files may hold deleted rows, since it holds a table in the format {}; use {}",
+            format.title(),
+            format.scan_function()
+        ))),
         None => Ok(!below.iter().any(|name| name.starts_with('.') || (name.starts_with('_') && !name.contains('=')))),
     }
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::commit::Attempt;
-use super::spec::metadata::MAIN_BRANCH;
 use super::spec::update::{self, Requirement, Update};
-use super::{Draft, IcebergTable, StoredTable, TableCommit, TableId, TableOperations, Version};
+use super::{Draft, IcebergTable, StoredTable, TableCommit, TableOperations};
 use crate::error::{Error, Result};
 use crate::storage::Storage;
+use crate::table::Table;
+use crate::table::TableId;
 use crate::table::schema::descendants;
-use crate::table::{Change, Operation, Predicate, Table};
 
 pub(crate) const NEW_TABLE_PROPERTIES: [(&str, &str); 4] = [
     ("write.parquet.compression-codec", "zstd"),
@@ -68,32 +68,8 @@ impl IcebergTable {
         Self::stage(catalog, None, &site.storage, commit)
     }
 
-    /// This table, emptied and with a new definition. It keeps its history, folder and properties.
-    pub fn stage_replace(&self, draft: Draft) -> Result<Self> {
-        let mut attempt = self.definition_change(draft, &[MAIN_BRANCH])?;
-        attempt.updates.push(Update::RemoveSnapshotRef(MAIN_BRANCH.to_owned()));
-        self.stage_attempt(attempt)
-    }
-
-    /// This table as `draft` changes it, for a write that needs the change.
-    pub fn stage_alter(&self, draft: Draft) -> Result<Self> {
-        let Version::Branch { name, .. } = &self.version else { return self.writable().map(|_| self.clone()) };
-        match self.definition_change(draft, &[name])? {
-            unchanged if unchanged.updates.is_empty() => Ok(self.clone()),
-            attempt => self.stage_attempt(attempt)?.at(self.version.clone()),
-        }
-    }
-
-    /// The commit of `draft`. With `depends_on_rows` it holds only while no branch has moved.
-    pub fn alter(&self, draft: Draft, depends_on_rows: bool) -> Result<Attempt> {
-        let refs = self.metadata().refs.keys().map(String::as_str).chain([MAIN_BRANCH]);
-        let attempt = self.definition_change(draft, &refs.filter(|_| depends_on_rows).collect::<Vec<_>>())?;
-        let mut trial = Attempt::default();
-        trial.updates.clone_from(&attempt.updates);
-        self.stage_attempt(trial).map(|_| attempt)
-    }
-
-    fn definition_change(&self, draft: Draft, unmoved_refs: &[&str]) -> Result<Attempt> {
+    /// The commit of `draft`, which holds only while these refs stay where they are.
+    pub(super) fn definition_change(&self, draft: Draft, unmoved_refs: &[&str]) -> Result<Attempt> {
         let (old, mut attempt) = (self.metadata(), Attempt::default());
         if draft.format_version < 2 {
             self.writable()?;
@@ -112,7 +88,7 @@ impl IcebergTable {
         Ok(attempt)
     }
 
-    fn stage_attempt(&self, Attempt { requirements, updates, .. }: Attempt) -> Result<Self> {
+    pub(super) fn stage_attempt(&self, Attempt { requirements, updates, .. }: Attempt) -> Result<Self> {
         let (catalog, id) = self.home()?;
         Self::stage(catalog, Some(self), self.storage(), TableCommit { id: id.clone(), requirements, updates })
     }
@@ -140,12 +116,6 @@ impl IcebergTable {
         table.staged = Some(commit);
         table.context = old.map(|old| old.context.clone()).unwrap_or_default();
         Ok(table)
-    }
-
-    /// Commits a staged table with no rows.
-    pub async fn commit_empty(&self) -> Result<()> {
-        let change = Change::new(Operation::Append, None, Predicate::False);
-        self.commit(&change).await.map(drop)
     }
 
     /// Java cannot load a table where, in any spec, a partition field has another column's name.

@@ -26,7 +26,7 @@ impl IcebergTable {
     }
 
     /// The data files of every snapshot that might match, with no deletes.
-    pub async fn files_ever(&self, rows: &Predicate) -> Result<Vec<Arc<ScanFile>>> {
+    pub(super) async fn find_files_ever(&self, rows: &Predicate) -> Result<Vec<Arc<ScanFile>>> {
         let filter = FileFilter::new(self, rows);
         let files = self.visit_manifests(self.all_manifests().await?, &Predicate::True, move |_, spec, manifest| {
             let entries = manifest
@@ -40,7 +40,7 @@ impl IcebergTable {
     }
 
     /// The data files of every snapshot that store a column which the table no longer has.
-    pub async fn files_with_dropped_columns(&self) -> Result<Vec<Arc<str>>> {
+    pub(super) async fn find_files_with_dropped_columns(&self) -> Result<Vec<Arc<str>>> {
         let (schema, last_id) = (self.schema(), self.metadata().last_column_id);
         let current: HashSet<_> = descendants(&schema.fields).map(|field| field.id).collect();
         if (1..=last_id).all(|id| current.contains(&id)) {
@@ -54,14 +54,18 @@ impl IcebergTable {
                 Ok::<_, Error>(ids.iter().any(is_dropped).then(|| Arc::clone(&file.path)))
             }
         };
-        let looks: Vec<_> = self.files_ever(&Predicate::True).await?.into_iter().map(look).collect();
+        let looks: Vec<_> = self.find_files_ever(&Predicate::True).await?.into_iter().map(look).collect();
         let found: Vec<_> = stream::iter(looks).buffer_unordered(MAX_CONCURRENT_REQUESTS).try_collect().await?;
         Ok(found.into_iter().flatten().collect())
     }
 
     /// The snapshots that have a data file whose verdict is true, or what may show the rows' values
     /// though it cannot be scanned for them: an equality delete, or the bounds of a file that was removed.
-    pub async fn snapshots_holding(&self, rows: &Predicate, verdicts: HashMap<Arc<str>, bool>) -> Result<Vec<i64>> {
+    pub(super) async fn find_snapshots_holding(
+        &self,
+        rows: &Predicate,
+        verdicts: HashMap<Arc<str>, bool>,
+    ) -> Result<Vec<i64>> {
         let filter = FileFilter::new(self, rows);
         let tainted =
             self.visit_manifests(self.all_manifests().await?, &Predicate::True, move |file, spec, manifest| {
@@ -82,10 +86,5 @@ impl IcebergTable {
             }
         }
         Ok(ids)
-    }
-
-    /// Whether expiry would leave this file, because it was imported in place.
-    pub fn is_imported(&self, file: &str) -> bool {
-        !self.owns()(file)
     }
 }

@@ -2,33 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::reach::{FileKind, Reach};
-use super::spec::metadata::{MAIN_BRANCH, Snapshot, SnapshotRef, TableMetadata};
+use super::reach::Reach;
+use super::spec::metadata::{Snapshot, SnapshotRef, TableMetadata};
 use super::spec::update::{Requirement, Update};
 use super::version::find_snapshot;
 use super::{Attempt, IcebergTable};
 use crate::error::{Context, Error, Result};
-use crate::table::Table;
-
-/// A branch's own retention goes before these, and they before the table's.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Expiry {
-    /// As in Spark, snapshots that were made before this time go. Without it, a snapshot's age counts from when it was
-    /// replaced, because until then a query may have begun to read it.
-    pub older_than: Option<i64>,
-    pub max_age_ms: Option<i64>,
-    pub retain_last: Option<i64>,
-    /// If given, exactly these go.
-    pub snapshot_ids: Option<Vec<i64>>,
-    pub is_dry_run: bool,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Expired {
-    pub refs: Vec<String>,
-    pub snapshot_ids: Vec<i64>,
-    pub files: Vec<(FileKind, String)>,
-}
+use crate::table::MAIN_BRANCH;
+use crate::table::{Expired, Expiry, Table};
 
 /// When each snapshot last stopped being the head of a branch, as far as the metadata shows.
 fn replacement_times(metadata: &TableMetadata) -> HashMap<i64, i64> {
@@ -91,7 +72,7 @@ impl IcebergTable {
         Ok(Expired { refs, snapshot_ids: gone.map(|snapshot| snapshot.snapshot_id).collect(), files: Vec::new() })
     }
 
-    pub async fn expire(&self, expiry: &Expiry) -> Result<Expired> {
+    pub(super) async fn expire_snapshots(&self, expiry: &Expiry) -> Result<Expired> {
         // The first pass does the reading, before the turn is taken. A later one adds only new snapshots.
         let reaches = &tokio::sync::Mutex::new(<[Reach; 2]>::default());
         let (_, mut expired) = self.expiry_attempt(expiry, &mut *reaches.lock().await).await?;
@@ -123,7 +104,7 @@ impl IcebergTable {
     }
 
     async fn expiry_attempt(&self, expiry: &Expiry, [kept, gone]: &mut [Reach; 2]) -> Result<(Attempt, Expired)> {
-        self.check_may_delete()?;
+        self.check_owns_files()?;
         let (metadata, expired, mut attempt) = (self.metadata(), self.expirable(expiry)?, Attempt::default());
         let ids: HashSet<_> = expired.snapshot_ids.iter().copied().collect();
         if !ids.is_empty() || !gone.files.is_empty() {

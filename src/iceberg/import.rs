@@ -6,20 +6,21 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 use percent_encoding::percent_decode_str;
 
+use super::IcebergTable;
 use super::properties::NAME_MAPPING;
-use super::{Draft, IcebergTable};
 use crate::error::{Context, Error, Result};
 use crate::scan::ForeignFile;
 use crate::storage::location::{Spelling, below, split};
 use crate::storage::{HIVE_NULL, Links, ODD_KEY, odd_key};
 use crate::table::folder::enclosing_table;
 use crate::table::{
-    Change, Operation, Partition, PartitionSpec, Predicate, Primitive, RowCommand, Table, Transform, UTC, Value,
+    AlterPurpose, Change, Definitions, Operation, Partition, PartitionSpec, Predicate, Primitive, RowCommand, Table,
+    Transform, UTC, Value,
 };
 
 impl IcebergTable {
     /// The files below `folder` whose `key=value` folders have all of `wanted`. Gives their count and their partitions'.
-    pub async fn add_files(
+    pub(super) async fn import(
         &self,
         folder: &str,
         wanted: &BTreeMap<String, String>,
@@ -81,9 +82,9 @@ impl IcebergTable {
             }
         }
         let counts = [added_files.len(), added_files.iter().map(|file| &file.partition).collect::<HashSet<_>>().len()];
-        let mut draft = Draft::of(self)?;
+        let mut definition = self.definition()?;
         if Some(&mapping) != self.name_mapping() {
-            draft.set_property(NAME_MAPPING, Some(serde_json::to_string(&mapping).map_err(Error::invalid)?))?;
+            definition.set_property(NAME_MAPPING, Some(serde_json::to_string(&mapping).map_err(Error::invalid)?))?;
         }
         // Looking for duplicates has read the whole table, as a MERGE would.
         let (operation, read_filter) = if refuses_duplicates {
@@ -92,8 +93,8 @@ impl IcebergTable {
             (Operation::Append, Predicate::False)
         };
         let change = Change { added_files, ..Change::new(operation, self.snapshot_id(), read_filter) };
-        self.context.begin_sending();
-        self.stage_alter(draft)?.commit(&change).await.map(|_| counts)
+        self.context.watch.begin_sending()?;
+        self.stage_alter(definition, AlterPurpose::Write).await?.commit(&change).await.map(|_| counts)
     }
 
     fn folder_partition(

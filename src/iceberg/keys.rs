@@ -12,7 +12,7 @@ use super::spec::update::Update;
 use crate::error::{Error, Result};
 use crate::table::{IDEMPOTENCY_KEY, Table};
 
-pub(crate) const INHERITED_KEYS: &str = "nunatak.expired-idempotency-keys.";
+pub(super) const INHERITED_KEYS: &str = "nunatak.expired-idempotency-keys.";
 
 /// For each key, the id and the time of the snapshot that had it.
 type Keys = BTreeMap<String, (i64, i64)>;
@@ -31,7 +31,7 @@ impl IcebergTable {
     }
 
     /// The snapshot of this branch that had the statement's idempotency key, if any did.
-    pub fn earlier_run(&self) -> Result<Option<i64>> {
+    pub(super) fn snapshot_with_key(&self) -> Result<Option<i64>> {
         let Some(key) = self.context.summary.get(IDEMPOTENCY_KEY) else { return Ok(None) };
         for snapshot in self.metadata().ancestors(self.snapshot_id()) {
             if let Some((id, _)) = self.keys_of(snapshot)?.get(key) {

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{CommitContext, Draft, IcebergTable, Site, TableId, TableOperations};
+use super::{Draft, HadoopTables, IcebergTable, Site, TableOperations};
 use crate::error::{Error, Result};
 use crate::scan::{ForeignFile, stored_id};
 use crate::storage::MAX_CONCURRENT_REQUESTS;
+use crate::storage::location::split;
 use crate::table::schema::descendants;
-use crate::table::{Column, ColumnStats, Field, FileStats, Primitive, ScanFile};
+use crate::table::{Column, ColumnStats, Definition, Field, FileStats, Primitive, ScanFile};
+use crate::table::{CommitContext, TableId};
 use crate::table::{MIRROR_SOURCE, NameMapping, Predicate, Table, Transform, mirror};
 
 /// A file's statistics, with the bounds of some columns replaced.
@@ -65,15 +67,13 @@ async fn inspect(source: &dyn Table, file: Arc<ScanFile>, relies_on_names: bool)
     Ok(Arc::new(ScanFile { stats, ..ScanFile::clone(&file) }))
 }
 
-/// Brings the mirror `id`, at `folder`, up to the newest version of `source`, which it gives.
-pub(crate) async fn reflect(
-    source: &dyn Table,
-    catalog: &Arc<dyn TableOperations>,
-    id: &TableId,
-    folder: &str,
-) -> Result<Arc<dyn Table>> {
+/// Brings the mirror at `folder` up to the newest version of `source`, which it gives.
+pub(super) async fn update(source: &dyn Table, folder: &str) -> Result<Arc<dyn Table>> {
+    let (parent, name) = split(folder);
+    let catalog = &(Arc::new(HadoopTables::new("mirror", parent, source.storage())) as Arc<dyn TableOperations>);
+    let id = &TableId { namespace: Vec::new(), name: name.to_owned() };
     let context = CommitContext { is_mirroring: true, ..CommitContext::default() };
-    let old = IcebergTable::load(catalog, id).await?.map(|old| old.with_context(context.clone()));
+    let old = IcebergTable::load(catalog, id).await?.map(|old| old.in_context(context.clone()));
     // After the mirror, so that it never goes back in time.
     let source = source.refresh().await?;
     mirror::check_is_of(old.as_ref().map(|old| old as _), &*source, folder).await?;
@@ -106,16 +106,22 @@ pub(crate) async fn reflect(
         ("write.metadata.delete-after-commit.enabled", "true"),
     ];
     let properties = BTreeMap::from(properties.map(|(key, value)| (key.to_owned(), value.to_owned())));
-    let mut draft = Draft::with_ids(schema.clone(), old.as_ref())?;
+    // The columns keep the ids that the files have.
+    let mut definition = Definition {
+        schema: schema.clone(),
+        last_column_id: all().map(|field| field.id).max().unwrap_or(0),
+        properties: old.as_ref().map(|old| old.metadata().properties.clone()).unwrap_or_default(),
+        ..Definition::default()
+    };
     for field in &details.spec.fields {
         // Under its column's name, it would keep that name from any later column.
-        draft.add_partition_field(
+        definition.add_partition_field(
             field.source_id,
             &Transform::Identity,
-            Some(&format!("{}_{}", field.name, field.source_id)),
+            Some(format!("{}_{}", field.name, field.source_id)),
         )?;
     }
-    draft.properties.extend(properties.clone());
+    definition.properties.extend(properties.clone());
     let sources =
         |table: &dyn Table| table.details().spec.fields.iter().map(|field| field.source_id).collect::<Vec<_>>();
     let table = match old {
@@ -126,10 +132,10 @@ pub(crate) async fn reflect(
         {
             old
         }
-        Some(old) => old.stage_replace(draft)?,
+        Some(old) => old.replaced_by(definition)?,
         None => {
             let site = Site { properties, ..Site::at(folder.to_owned(), source.storage()) };
-            IcebergTable::stage_create(catalog, id, site, draft)?.with_context(context)
+            IcebergTable::stage_create(catalog, id, site, Draft::fresh(definition, None)?)?.in_context(context)
         }
     };
     let known: HashSet<_> =

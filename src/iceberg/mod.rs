@@ -3,11 +3,14 @@
 mod changes;
 mod commit;
 mod create;
+mod definitions;
 mod delete_index;
 mod deletes;
 mod draft;
 mod erasure;
 mod expiry;
+mod format;
+mod hadoop;
 mod import;
 mod keys;
 mod manifests;
@@ -24,45 +27,26 @@ mod relocate;
 pub(crate) mod spec;
 mod statistics;
 mod table;
+mod upkeep;
 mod version;
 
-use std::fmt::{self, Debug, Display};
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub(crate) use commit::{Attempt, CommitContext, Transaction, check_snapshot_property, half_seen_commit};
-pub(crate) use create::{NEW_TABLE_PROPERTIES, Site};
-#[cfg(feature = "distributed")]
-pub(crate) use deletes::load as deleted_positions;
-pub(crate) use draft::{Draft, Position};
-pub(crate) use expiry::Expiry;
-pub(crate) use keys::INHERITED_KEYS;
-pub(crate) use metadata_tables::MetadataTable;
-pub(crate) use mirror::reflect;
-pub(crate) use properties::{DISTRIBUTION_MODE, Properties, STORED_NAMES};
-pub(crate) use reach::FileKind;
-pub(crate) use refs::{Moved, NewRef};
-pub(crate) use table::IcebergTable;
-pub(crate) use version::{Point, Version};
-
+use self::commit::Attempt;
+pub(crate) use self::create::{NEW_TABLE_PROPERTIES, Site};
+pub(crate) use self::draft::Draft;
+pub(crate) use self::format::Iceberg;
+pub(crate) use self::hadoop::HadoopTables;
+pub(crate) use self::properties::Properties;
 use self::spec::metadata::TableMetadata;
 use self::spec::update::{Requirement, Update};
-use crate::error::Result;
+pub(crate) use self::table::IcebergTable;
+use crate::error::{Error, Result};
 use crate::storage::{Storage, Syncing};
-
-/// A table's name within one catalog.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct TableId {
-    pub namespace: Vec<String>,
-    pub name: String,
-}
-
-impl Display for TableId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.namespace.join("."), self.name)
-    }
-}
+use crate::table::{CommitOutcome, TableId};
 
 /// A table's current metadata, as a catalog holds it.
 #[derive(Debug, Clone)]
@@ -80,14 +64,6 @@ pub(crate) struct TableCommit {
     pub id: TableId,
     pub requirements: Vec<Requirement>,
     pub updates: Vec<Update>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[must_use]
-pub(crate) enum CommitOutcome {
-    Committed,
-    /// Another commit came first, and nothing was changed.
-    LostRace,
 }
 
 /// What a table needs of its catalog.
@@ -116,4 +92,9 @@ pub(crate) trait TableOperations: Debug + Send + Sync {
     /// requirements. If it cannot tell which, it fails
     /// with `CommitUnknown`.
     async fn commit(&self, commits: &[TableCommit], files: Syncing) -> Result<CommitOutcome>;
+
+    /// Makes `new` the metadata of a table that was copied or moved, if it is still `old`.
+    async fn relocate(&self, _id: &TableId, _old: &StoredTable, _new: &TableMetadata) -> Result<CommitOutcome> {
+        Err(Error::unsupported(format!("a catalog of the type of {} cannot relocate a table", self.name())))
+    }
 }

@@ -4,19 +4,20 @@ use std::collections::HashSet;
 
 use super::IcebergTable;
 use super::metadata_files::VERSION_HINT;
-use super::reach::{FileKind, Reach};
+use super::reach::Reach;
 use super::spec::Json;
 use super::spec::metadata::inflated;
 use crate::error::{Error, Result, unless_missing};
 use crate::storage::location::{below, bucket_and_key, canonical, is_same_folder, join, split};
 use crate::storage::{FileEntry, Links};
+use crate::table::FileKind;
 use crate::table::folder::is_hidden;
 use crate::table::{GC_ENABLED, Table};
 
 impl IcebergTable {
     /// Of any age, in `folder` or else the table's.
-    pub async fn orphans(&self, folder: Option<&str>) -> Result<Vec<FileEntry>> {
-        self.check_may_delete()?;
+    pub(super) async fn find_orphans(&self, folder: Option<&str>) -> Result<Vec<FileEntry>> {
+        self.check_owns_files()?;
         let home = canonical(&self.metadata().location)?;
         let folder = folder.map_or(Ok(home.clone()), canonical)?;
         if !self.owns()(&join(&folder, "file")) {
@@ -43,7 +44,7 @@ impl IcebergTable {
     }
 
     /// What the table doesn't name in a data folder outside its own, which other tables may share.
-    pub async fn strays(&self) -> Result<Vec<FileEntry>> {
+    pub(super) async fn find_strays(&self) -> Result<Vec<FileEntry>> {
         let folder = canonical(&self.properties().data_folder())?;
         match below(&canonical(&self.metadata().location)?, &join(&folder, "file")) {
             Some(_) => Ok(Vec::new()),

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use super::spec::metadata::TableMetadata;
 use crate::error::{Error, Result};
 use crate::storage::location::{join, local_path};
+use crate::table::{
+    DISTRIBUTION_MODE, NameMapping, PartitionSpec, RowCommand, Schema, TableProperties, WriteMode, WriteSettings,
+};
 use crate::table::{MIRROR_LOCATION, MIRROR_SOURCE, StoredNames};
-use crate::table::{NameMapping, PartitionSpec, RowCommand, Schema, TableProperties, WriteMode, WriteSettings};
 
-pub(crate) const DISTRIBUTION_MODE: &str = "write.distribution-mode";
 pub(super) const NAME_MAPPING: &str = "schema.name-mapping.default";
 /// In a table with a Delta mirror, the names that some fields keep in its files, as a JSON object by field id.
-pub(crate) const STORED_NAMES: &str = "nunatak.mirror.stored-names";
+pub(super) const STORED_NAMES: &str = "nunatak.mirror.stored-names";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Properties<'a> {

@@ -11,7 +11,7 @@ use crate::table::{MIRROR_LOCATION, Predicate, Table, still_mirrored};
 impl IcebergTable {
     /// What the table's snapshots and logs reach, inside its own folders. Files elsewhere were
     /// imported in place and are the user's originals, so they are not listed.
-    pub async fn owned_files(&self) -> Result<BTreeSet<String>> {
+    pub(super) async fn find_owned_files(&self) -> Result<BTreeSet<String>> {
         if let Some(reason) = &self.stored.read_only {
             return Err(crate::error::Error::unsupported(format!(
                 "the files of table {} cannot be deleted: {reason}",
@@ -60,7 +60,7 @@ impl IcebergTable {
     }
 
     /// Deletes files that no catalog refers to any more. Failures only warn: the table is gone.
-    pub async fn purge(&self, files: BTreeSet<String>) {
+    pub(super) async fn delete_dropped(&self, files: Vec<String>) {
         let io = self.storage().io();
         for error in self.storage().delete_each(&files).collect::<Vec<_>>().await.into_iter().filter_map(Result::err) {
             tracing::warn!("table {} was dropped, but a file stays: {error}", self.name());

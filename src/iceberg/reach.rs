@@ -10,18 +10,7 @@ use super::spec::manifest::Content;
 use super::spec::metadata::Snapshot;
 use crate::error::{Result, unless_missing};
 use crate::storage::location::{Spelling, below, canonical};
-use crate::table::{Predicate, Table};
-
-/// In an order that is safe to delete in: a file goes before what lists it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum FileKind {
-    Data,
-    PositionDeletes,
-    EqualityDeletes,
-    Manifest,
-    ManifestList,
-    Statistics,
-}
+use crate::table::{FileKind, Predicate, Table};
 
 #[derive(Default)]
 pub(super) struct Reach {
@@ -100,7 +89,7 @@ impl IcebergTable {
         }
     }
 
-    pub fn check_may_delete(&self) -> Result<()> {
+    pub fn check_owns_files(&self) -> Result<()> {
         self.writable()?;
         self.properties().check_owns_files(self.name())
     }

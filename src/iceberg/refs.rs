@@ -1,35 +1,18 @@
-//! Makes, moves and drops branches and tags. Each gives an attempt for [`IcebergTable::send`].
+//! Makes, moves and drops branches and tags. Each change is first an attempt for the commit loop.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::IcebergTable;
 use super::commit::Attempt;
-use super::spec::metadata::{MAIN_BRANCH, SnapshotRef};
+use super::spec::metadata::SnapshotRef;
 use super::spec::update::Update;
 use super::version::{find_snapshot, no_such_ref, show_time};
-use super::{IcebergTable, Version};
 use crate::error::{Error, Result};
 use crate::table::schema::{descendants, path_to};
-use crate::table::{Field, Table};
-
-/// CREATE, REPLACE or CREATE OR REPLACE of a branch or a tag.
-#[derive(Debug, Clone)]
-pub(crate) struct NewRef {
-    /// `branch` or `tag`.
-    pub kind: &'static str,
-    pub name: String,
-    pub may_create: bool,
-    pub may_replace: bool,
-    pub if_not_exists: bool,
-    /// The current one if `None`.
-    pub snapshot_id: Option<i64>,
-    /// By the specification's names. A ref that is replaced keeps the others.
-    pub retention: Vec<(&'static str, i64)>,
-}
-
-/// Where a branch was and is.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Moved {
-    pub previous: Option<i64>,
-    pub current: i64,
-}
+use crate::table::{BranchMove, Branching, Field, Moved, NewRef, Point, Ref, Table};
+use crate::table::{MAIN_BRANCH, Version};
 
 impl IcebergTable {
     fn find_ref(&self, kind: &str, name: &str) -> Result<Option<&SnapshotRef>> {
@@ -68,7 +51,7 @@ impl IcebergTable {
         }
     }
 
-    pub async fn create_ref(&self, new: &NewRef) -> Result<Attempt> {
+    async fn ref_creation(&self, new: &NewRef) -> Result<Attempt> {
         let (NewRef { kind, name, .. }, metadata, mut attempt) = (new, self.metadata(), Attempt::default());
         let old = self.find_ref(kind, name)?;
         match old {
@@ -89,7 +72,7 @@ impl IcebergTable {
         Ok(attempt)
     }
 
-    pub fn drop_ref(&self, kind: &str, name: &str, if_exists: bool) -> Result<Attempt> {
+    fn ref_removal(&self, kind: &str, name: &str, if_exists: bool) -> Result<Attempt> {
         let mut attempt = Attempt::default();
         match self.find_ref(kind, name)? {
             _ if name == MAIN_BRANCH => return Err(Error::invalid("the branch main cannot be dropped")),
@@ -113,11 +96,15 @@ impl IcebergTable {
         Ok((attempt, Moved { previous, current }))
     }
 
-    pub fn set_current_snapshot(&self, id: i64) -> Result<(Attempt, Moved)> {
-        self.moved(MAIN_BRANCH, id)
+    fn set_current_snapshot(&self, point: &Point) -> Result<(Attempt, Moved)> {
+        let id = match point {
+            Point::SnapshotId(id) => Some(*id),
+            other => self.find_snapshot_id(other)?,
+        };
+        self.moved(MAIN_BRANCH, id.ok_or_else(|| Error::not_found("the table has no snapshot yet"))?)
     }
 
-    pub fn rollback_to_snapshot(&self, id: i64) -> Result<(Attempt, Moved)> {
+    fn rollback_to_snapshot(&self, id: i64) -> Result<(Attempt, Moved)> {
         let (metadata, moved) = (self.metadata(), self.moved(MAIN_BRANCH, id)?);
         match metadata.snapshots_between(Some(id), metadata.current_snapshot_id) {
             Some(_) => Ok(moved),
@@ -128,7 +115,7 @@ impl IcebergTable {
     }
 
     /// To the newest ancestor that was made before that time.
-    pub fn rollback_to_time(&self, timestamp_ms: i64) -> Result<(Attempt, Moved)> {
+    fn rollback_to_time(&self, timestamp_ms: i64) -> Result<(Attempt, Moved)> {
         let metadata = self.metadata();
         match metadata.ancestors(metadata.current_snapshot_id).find(|snapshot| snapshot.timestamp_ms < timestamp_ms) {
             Some(snapshot) => self.moved(MAIN_BRANCH, snapshot.snapshot_id),
@@ -136,7 +123,7 @@ impl IcebergTable {
         }
     }
 
-    pub fn fast_forward(&self, branch: &str, to: &str) -> Result<(Attempt, Moved)> {
+    fn fast_forward(&self, branch: &str, to: &str) -> Result<(Attempt, Moved)> {
         let metadata = self.metadata();
         let target = metadata.refs.get(to).ok_or_else(|| no_such_ref(metadata, "branch or tag", to))?.snapshot_id;
         let (attempt, moved) = self.moved(branch, target)?;
@@ -144,5 +131,50 @@ impl IcebergTable {
             true => Ok((attempt, moved)),
             false => Err(Error::invalid(format!("cannot fast-forward: {branch} is not an ancestor of {to}"))),
         }
+    }
+}
+
+#[async_trait]
+impl Branching for IcebergTable {
+    fn refs(&self) -> Vec<Ref> {
+        let describe = |(name, head): (&String, &SnapshotRef)| Ref {
+            kind: if head.is_branch() { "branch" } else { "tag" },
+            name: name.clone(),
+            snapshot_id: head.snapshot_id,
+        };
+        self.metadata().refs.iter().map(describe).collect()
+    }
+
+    fn find_version(&self, point: &Point) -> Result<Version> {
+        self.version_at(point)
+    }
+
+    fn at_version(&self, version: Version) -> Result<Arc<dyn Table>> {
+        Ok(Arc::new(self.at(version)?))
+    }
+
+    fn is_wap_enabled(&self) -> Result<bool> {
+        self.properties().wap_enabled()
+    }
+
+    async fn create_ref(&self, new: &NewRef) -> Result<()> {
+        self.commit_with(|head| async move { Ok((head.ref_creation(new).await?, ())) }).await
+    }
+
+    async fn drop_ref(&self, kind: &str, name: &str, if_exists: bool) -> Result<()> {
+        self.commit_with(|head| async move { Ok((head.ref_removal(kind, name, if_exists)?, ())) }).await
+    }
+
+    async fn move_branch(&self, how: &BranchMove) -> Result<Moved> {
+        let attempt = |head: Arc<Self>| async move {
+            match how {
+                BranchMove::CherrypickSnapshot(id) => head.cherry_pick(*id).await,
+                BranchMove::FastForward { branch, to } => head.fast_forward(branch, to),
+                BranchMove::RollbackToSnapshot(id) => head.rollback_to_snapshot(*id),
+                BranchMove::RollbackToTimestamp(time) => head.rollback_to_time(*time),
+                BranchMove::SetCurrentSnapshot(point) => head.set_current_snapshot(point),
+            }
+        };
+        self.commit_with(attempt).await
     }
 }

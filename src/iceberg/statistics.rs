@@ -15,7 +15,7 @@ use crate::table::{Column, Primitive, Table, Value};
 
 impl IcebergTable {
     /// Takes the rows of a snapshot, with just these columns. Gives the file's location.
-    pub async fn write_statistics(
+    pub(super) async fn store_statistics(
         &self,
         snapshot_id: i64,
         columns: &[Column],

@@ -7,15 +7,16 @@ use async_trait::async_trait;
 
 use super::spec::metadata::{Snapshot, TableMetadata};
 use super::spec::{schema, sort_order};
-use super::{CommitContext, Properties, StoredTable, TableCommit, TableId, TableOperations, Version, metadata_files};
+use super::{Properties, StoredTable, TableCommit, TableOperations, metadata_files};
 use crate::error::{Context, Error, Result};
-use crate::storage::{Storage, Turn, Written};
+use crate::storage::{Storage, Written};
 use crate::table::schema::{descendants, struct_path};
 use crate::table::{
     Change, Committed, Field, NameMapping, NewDeletes, PartitionSpec, Positions, Predicate, RowCommand,
 };
-use crate::table::{ColumnMatching, Commit, Details, MIRROR_SOURCE, TableProperties};
-use crate::table::{FileChanges, SortField, SortOrder};
+use crate::table::{ColumnMatching, Details, MIRROR_SOURCE, TableProperties};
+use crate::table::{CommitContext, TableId, Version};
+use crate::table::{FileChanges, Format, SortField, Upkeep};
 use crate::table::{ScanFile, ScanPlan, Schema, Table, Transform, Type, WriteMode, WriteSettings};
 
 #[derive(Debug, Clone)]
@@ -69,14 +70,14 @@ impl IcebergTable {
         Ok(Self { staged: self.staged.clone(), context: self.context.clone(), ..table })
     }
 
-    pub fn with_context(self, context: CommitContext) -> Self {
+    pub(super) fn in_context(self, context: CommitContext) -> Self {
         Self { context, ..self }
     }
 
     /// The same table with other metadata.
     pub(super) fn with_stored(&self, stored: StoredTable) -> Result<Self> {
         Ok(Self::new(self.name.clone(), self.catalog.clone(), stored, self.version.clone())?
-            .with_context(self.context.clone()))
+            .in_context(self.context.clone()))
     }
 
     pub fn stored(&self) -> &StoredTable {
@@ -91,7 +92,7 @@ impl IcebergTable {
     ) -> Result<Self> {
         let metadata = &stored.metadata;
         let properties = Properties::of(metadata);
-        let snapshot = version.snapshot(metadata).context(|| format!("table {name}"))?;
+        let snapshot = super::version::snapshot_of(metadata, &version).context(|| format!("table {name}"))?;
         if properties.is_encrypted()
             || snapshot.is_some_and(|snapshot| snapshot.extra.get("key-id").is_some_and(|id| !id.is_null()))
         {
@@ -123,7 +124,7 @@ impl IcebergTable {
     }
 
     pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
-        self.version.snapshot(self.metadata()).ok().flatten()
+        super::version::snapshot_of(self.metadata(), &self.version).ok().flatten()
     }
 
     /// The columns that together identify a row, if the table declares any.
@@ -198,20 +199,6 @@ impl IcebergTable {
         Error::unsupported(format!("table {} is read-only: {reason}", self.name))
     }
 
-    /// How the table wants its files, whether or not we can write them.
-    pub fn layout_settings(&self) -> Result<WriteSettings> {
-        let settings = self.properties().write_settings(&self.schema, self.default_spec()?)?;
-        let is_known = |field: &SortField| {
-            let source = struct_path(&self.schema.fields, field.source_id).and_then(|mut path| path.pop());
-            source.and_then(|(_, source)| source.ty.as_primitive()).is_some_and(|ty| field.transform.accepts(ty))
-        };
-        // An order is only advice, so one that we can't follow leaves the files unsorted.
-        let fields = Some(self.sort_fields()).filter(|fields| !fields.is_empty() && fields.iter().all(is_known));
-        let (order_id, is_global) =
-            (self.metadata().default_sort_order_id as i32, self.properties().distributes_by_range()?);
-        Ok(WriteSettings { sort_order: fields.map(|fields| SortOrder { order_id, fields, is_global }), ..settings })
-    }
-
     /// The newest version of this same table.
     pub async fn reload(&self) -> Result<Self> {
         let Some((catalog, id)) = &self.catalog else { return Ok(self.clone()) };
@@ -232,6 +219,10 @@ pub(super) fn places(schema: &Schema) -> impl Iterator<Item = ((Option<i32>, Str
 
 #[async_trait]
 impl Table for IcebergTable {
+    fn format(&self) -> &'static dyn Format {
+        &super::Iceberg
+    }
+
     fn name(&self) -> &str {
         &self.name
     }
@@ -271,7 +262,6 @@ impl Table for IcebergTable {
             bearers.entry(place).or_default().insert(id);
         }
         Details {
-            format: "iceberg",
             id: metadata.table_uuid.clone(),
             location: metadata.location.clone(),
             comment: metadata.properties.get("comment").cloned(),
@@ -282,33 +272,6 @@ impl Table for IcebergTable {
             earlier_types,
             has_changed_names: bearers.values().any(|ids| ids.len() > 1) || names.values().any(|all| all.len() > 1),
             stored_names: Arc::new(self.properties().stored_names().unwrap_or_default()),
-        }
-    }
-
-    async fn history(&self) -> Result<Vec<Commit>> {
-        let describe = |snapshot: &Arc<Snapshot>| Commit {
-            id: snapshot.snapshot_id,
-            parent_id: snapshot.parent_snapshot_id,
-            timestamp_ms: snapshot.timestamp_ms,
-            operation: snapshot.operation().map(str::to_owned),
-            metrics: snapshot
-                .summary
-                .iter()
-                .filter(|(key, _)| *key != "operation")
-                .map(|(key, value)| (key.clone(), value.clone()))
-                .collect(),
-            engine: snapshot.summary.get("engine-name").cloned(),
-            ..Commit::default()
-        };
-        let mut commits: Vec<_> = self.metadata().ancestors(self.snapshot_id()).map(describe).collect();
-        commits.reverse();
-        Ok(commits)
-    }
-
-    async fn take_turn(&self) -> Turn {
-        match &self.context.turn {
-            Some(_) => Turn::default(),
-            None => self.storage().io().take_turn(&self.properties().metadata_folder()).await,
         }
     }
 
@@ -338,6 +301,10 @@ impl Table for IcebergTable {
 
     async fn deleted_positions(&self, file: &ScanFile) -> Result<Arc<Positions>> {
         super::deletes::load(self.storage(), file).await
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        self.writable().map(drop)
     }
 
     fn write_settings(&self) -> Result<WriteSettings> {
@@ -377,9 +344,6 @@ impl Table for IcebergTable {
     }
 
     async fn commit(&self, change: &Change) -> Result<Committed> {
-        match &self.context.transaction {
-            Some(transaction) => transaction.stage(self, change).await,
-            None => super::commit::commit(self, change).await,
-        }
+        super::commit::commit(self, change).await
     }
 }

@@ -1,50 +1,28 @@
-//! Which state of a table is read or written.
+//! Finds the states of a table that statements name.
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
+use datafusion::catalog::TableProvider;
+
 use super::IcebergTable;
-use super::spec::metadata::{MAIN_BRANCH, Snapshot, TableMetadata};
+use super::spec::metadata::{Snapshot, TableMetadata};
 use crate::error::{Context, Error, Result};
-use crate::table::Table;
+use crate::table::MAIN_BRANCH;
+use crate::table::{BranchMove, Branching, Commit, Point, Table, Version, Versions};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Version {
-    /// One that `may_be_new` reads as the main branch until the first write makes it.
-    Branch {
-        name: String,
-        may_be_new: bool,
-    },
-    Snapshot(i64),
-}
-
-/// How a statement names a version.
-#[derive(Debug, Clone)]
-pub(crate) enum Point {
-    SnapshotId(i64),
-    /// A branch or a tag.
-    Ref(String),
-    /// Milliseconds since 1970.
-    Time(i64),
-}
-
-impl Version {
-    pub fn main() -> Self {
-        Self::Branch { name: MAIN_BRANCH.to_owned(), may_be_new: true }
-    }
-
-    /// `None` for a branch with no snapshot yet.
-    pub(super) fn snapshot<'a>(&self, table: &'a TableMetadata) -> Result<Option<&'a Arc<Snapshot>>> {
-        let id = match self {
-            Self::Snapshot(id) => Some(*id),
-            Self::Branch { name, may_be_new } => match table.refs.get(name) {
-                Some(head) if head.is_branch() => Some(head.snapshot_id),
-                Some(_) => return Err(Error::invalid(format!("{name} is a tag, not a branch"))),
-                None if *may_be_new => table.current_snapshot_id,
-                None => return Err(no_such_ref(table, "branch", name)),
-            },
-        };
-        id.map(|id| find_snapshot(table, id)).transpose()
-    }
+/// `None` for a branch with no snapshot yet.
+pub(super) fn snapshot_of<'a>(table: &'a TableMetadata, version: &Version) -> Result<Option<&'a Arc<Snapshot>>> {
+    let id = match version {
+        Version::Snapshot(id) => Some(*id),
+        Version::Branch { name, may_be_new } => match table.refs.get(name) {
+            Some(head) if head.is_branch() => Some(head.snapshot_id),
+            Some(_) => return Err(Error::invalid(format!("{name} is a tag, not a branch"))),
+            None if *may_be_new => table.current_snapshot_id,
+            None => return Err(no_such_ref(table, "branch", name)),
+        },
+    };
+    id.map(|id| find_snapshot(table, id)).transpose()
 }
 
 pub(super) fn find_snapshot(table: &TableMetadata, id: i64) -> Result<&Arc<Snapshot>> {
@@ -61,11 +39,7 @@ pub(super) fn show_time(timestamp_ms: i64) -> String {
 }
 
 impl IcebergTable {
-    pub fn version(&self) -> &Version {
-        &self.version
-    }
-
-    pub fn find_version(&self, point: &Point) -> Result<Version> {
+    pub(super) fn version_at(&self, point: &Point) -> Result<Version> {
         let table = self.metadata();
         let version = match point {
             Point::SnapshotId(id) => Ok(Version::Snapshot(*id)),
@@ -82,12 +56,67 @@ impl IcebergTable {
             }),
         };
         version
-            .and_then(|version| version.snapshot(table).map(|_| version))
+            .and_then(|version| snapshot_of(table, &version).map(|_| version))
             .context(|| format!("table {}", self.name()))
     }
 
     /// `None` for the main branch of an empty table.
     pub fn find_snapshot_id(&self, point: &Point) -> Result<Option<i64>> {
-        Ok(self.find_version(point)?.snapshot(self.metadata())?.map(|snapshot| snapshot.snapshot_id))
+        Ok(snapshot_of(self.metadata(), &self.version_at(point)?)?.map(|snapshot| snapshot.snapshot_id))
+    }
+}
+
+#[async_trait]
+impl Versions for IcebergTable {
+    fn version(&self) -> Version {
+        self.version.clone()
+    }
+
+    async fn history(&self) -> Result<Vec<Commit>> {
+        let describe = |snapshot: &Arc<Snapshot>| Commit {
+            id: snapshot.snapshot_id,
+            parent_id: snapshot.parent_snapshot_id,
+            timestamp_ms: snapshot.timestamp_ms,
+            operation: snapshot.operation().map(str::to_owned),
+            metrics: snapshot
+                .summary
+                .iter()
+                .filter(|(key, _)| *key != "operation")
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
+            engine: snapshot.summary.get("engine-name").cloned(),
+            ..Commit::default()
+        };
+        let mut commits: Vec<_> = self.metadata().ancestors(self.snapshot_id()).map(describe).collect();
+        commits.reverse();
+        Ok(commits)
+    }
+
+    async fn travel(&self, point: &Point) -> Result<Arc<dyn Table>> {
+        self.at_version(self.version_at(point)?)
+    }
+
+    async fn range_end(&self, point: &Point) -> Result<Option<i64>> {
+        let metadata = self.metadata();
+        let first = metadata.snapshot_log.first().and_then(|entry| metadata.snapshot(entry.snapshot_id));
+        let has_whole_history = first.is_none_or(|first| first.parent_snapshot_id.is_none());
+        match point {
+            // With no history expired, an earlier time is the empty table.
+            Point::Time(time) if has_whole_history && metadata.snapshot_id_at(*time).is_none() => Ok(None),
+            point => self.find_snapshot_id(point),
+        }
+    }
+
+    async fn restore(&self, then: &dyn Table) -> Result<Option<i64>> {
+        let id = then.snapshot_id().ok_or_else(|| Error::not_found("the table has no snapshot yet"))?;
+        Ok(Some(self.move_branch(&BranchMove::SetCurrentSnapshot(Point::SnapshotId(id))).await?.current))
+    }
+
+    async fn metadata_table(self: Arc<Self>, name: &'static str, zone: &str) -> Result<Arc<dyn TableProvider>> {
+        super::metadata_tables::MetadataTable(name).provider(&self, zone)
+    }
+
+    fn as_branching(&self) -> Option<&dyn Branching> {
+        Some(self)
     }
 }

@@ -32,7 +32,7 @@ impl Origin for Arc<dyn Table> {
 
     #[cfg(feature = "distributed")]
     fn format(&self) -> &str {
-        self.details().format
+        Table::format(&**self).name()
     }
 
     fn storage(&self) -> &Storage {

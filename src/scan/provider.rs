@@ -19,8 +19,9 @@ use parking_lot::Mutex;
 
 use super::plan::{Scan, translate};
 use crate::error::{Error, Result};
+use crate::table::ReadLog;
 use crate::table::{Field, Operation, Predicate, ScanFile, ScanPlan, Schema, Table};
-use crate::write::{Layout, ReadLog, Sequel, Write};
+use crate::write::{AfterWrite, Layout, Write};
 
 /// When the latest query began and the version that it read, so that its other scans read the same.
 type LatestRead = (DateTime<Utc>, Weak<dyn Table>);
@@ -34,7 +35,7 @@ pub(crate) struct Provider {
     /// Set if the provider follows the table.
     latest: Option<Mutex<Option<LatestRead>>>,
     reads: Option<Arc<ReadLog>>,
-    sequel: Option<Arc<dyn Sequel>>,
+    after_write: Option<Arc<dyn AfterWrite>>,
     left_out: HashSet<Arc<str>>,
     /// To read in place of the table's own.
     files: Option<Vec<Arc<ScanFile>>>,
@@ -58,15 +59,15 @@ impl Provider {
             schema,
             latest: None,
             reads: None,
-            sequel: None,
+            after_write: None,
             left_out: HashSet::new(),
             files: None,
         }
     }
 
     /// Reads the newest version at each query, as the columns that the table has now.
-    pub fn following(table: Arc<dyn Table>, sequel: Arc<dyn Sequel>, zone: &str) -> Self {
-        Self { latest: Some(Mutex::default()), sequel: Some(sequel), ..Self::pinned(table, Vec::new(), zone) }
+    pub fn following(table: Arc<dyn Table>, after_write: Arc<dyn AfterWrite>, zone: &str) -> Self {
+        Self { latest: Some(Mutex::default()), after_write: Some(after_write), ..Self::pinned(table, Vec::new(), zone) }
     }
 
     pub fn recording(self, reads: Arc<ReadLog>) -> Self {
@@ -202,7 +203,7 @@ impl TableProvider for Provider {
         };
         let mut write = Write::new(table, operation, Layout::NewRows, reads);
         write.count_only = true;
-        self.sequel.iter().for_each(|sequel| write.follow_with(Arc::clone(sequel)));
+        self.after_write.iter().for_each(|after_write| write.follow_with(Arc::clone(after_write)));
         Ok(Arc::new(write).plan(input)?)
     }
 }

@@ -19,7 +19,7 @@ use self::model::{Operation, Record, Rows, TABLES};
 use self::world::{Actor, World};
 use crate::catalog::{Catalog, SqlCatalog};
 use crate::error::{Error, Result};
-use crate::sql::Session;
+use crate::session::Session;
 use crate::storage::Storage;
 
 const ACTORS: usize = 3;

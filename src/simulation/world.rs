@@ -12,11 +12,11 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::catalog::{Catalog, SqlCatalog};
+use crate::catalog::{Catalog, NewTable, SqlCatalog};
 use crate::error::{Error, ErrorKind, Result};
-use crate::iceberg::spec::metadata::TableMetadata;
-use crate::iceberg::{CommitOutcome, StoredTable, TableCommit, TableId, TableOperations};
+use crate::iceberg::{IcebergTable, StoredTable, TableCommit, TableOperations};
 use crate::storage::{FileEntry, FileIo, FolderEntry, LocalFileIo, OutputFile, Storage, Syncing};
+use crate::table::{CommitOutcome, Table, TableId};
 
 /// An actor's number, and how to let it go on unless it has left.
 type Arrival = (usize, Option<oneshot::Sender<()>>);
@@ -109,7 +109,7 @@ impl Actor {
 #[async_trait]
 impl TableOperations for Actor {
     fn name(&self) -> &str {
-        self.catalog.name()
+        "main"
     }
 
     fn commits_several_tables(&self) -> bool {
@@ -162,16 +162,24 @@ impl Catalog for Actor {
         Err(self.cannot("drop"))
     }
 
-    async fn new_table_location(&self, _: &TableId, _: Option<&str>) -> Result<String> {
+    fn name(&self) -> &str {
+        "main"
+    }
+
+    fn is_own_location(&self, _: &str) -> bool {
+        true
+    }
+
+    async fn load_table(self: Arc<Self>, id: &TableId) -> Result<Option<Arc<dyn Table>>> {
+        Ok(IcebergTable::load(&(self as _), id).await?.map(|table| Arc::new(table) as _))
+    }
+
+    async fn stage_table(self: Arc<Self>, _: &TableId, _: NewTable) -> Result<Arc<dyn Table>> {
         Err(self.cannot("create"))
     }
 
     async fn drop_table(self: Arc<Self>, _: &TableId, _: bool) -> Result<()> {
         Err(self.cannot("drop"))
-    }
-
-    async fn relocate(&self, _: &TableId, _: &StoredTable, _: &TableMetadata) -> Result<CommitOutcome> {
-        Err(self.cannot("relocate"))
     }
 }
 

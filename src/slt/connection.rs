@@ -12,7 +12,8 @@ use sqllogictest::{AsyncDB, DBOutput};
 
 use super::values::{Letter, rows};
 use crate::error::{Error, Result};
-use crate::sql::{Session, split_statements};
+use crate::session::Session;
+use crate::syntax::parser::split_statements;
 use crate::table::IDEMPOTENCY_KEY;
 use crate::write::RESULT_COLUMNS;
 

@@ -16,7 +16,7 @@ use super::connection::{Connection, Expects};
 use super::values::{Letter, normalize, rows_match, types_match};
 use super::{FileReport, Suite};
 use crate::error::{Context, Error, Result};
-use crate::sql::Session;
+use crate::session::Session;
 
 /// Later failures mostly follow from the first.
 const MAX_FAILURES: usize = 10;

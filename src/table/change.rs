@@ -68,6 +68,16 @@ impl Change {
         let (has_read_twice, added_files, added_deletes, removed_files) = Default::default();
         Self { operation, base_snapshot_id, read_filter, has_read_twice, added_files, added_deletes, removed_files }
     }
+
+    /// The data files and the delete files that it adds.
+    pub fn new_files(&self) -> impl Iterator<Item = &NewFile> {
+        self.added_files.iter().chain(self.added_deletes.iter().map(|deletes| &deletes.file))
+    }
+
+    /// The data files that it removes or deletes rows of.
+    pub fn touched_files(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.removed_files.iter().chain(self.added_deletes.iter().map(|deletes| &deletes.data_file))
+    }
 }
 
 /// A file that a writer finished.

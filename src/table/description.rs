@@ -7,8 +7,6 @@ use super::{PartitionSpec, Primitive, StoredNames};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Details {
-    /// As `USING` names it.
-    pub format: &'static str,
     pub id: Option<String>,
     pub location: String,
     pub comment: Option<String>,

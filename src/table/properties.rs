@@ -12,6 +12,7 @@ use super::{BloomFilter, MetricsMode, PartitionSpec, Schema, WriteSettings};
 use crate::error::{Context, Error, Result};
 
 pub(crate) const GC_ENABLED: &str = "gc.enabled";
+pub(crate) const DISTRIBUTION_MODE: &str = "write.distribution-mode";
 const COLUMN_METRICS: &str = "write.metadata.metrics.column.";
 const BLOOM_ENABLED: &str = "write.parquet.bloom-filter-enabled.column.";
 const BLOOM_FPP: &str = "write.parquet.bloom-filter-fpp.column.";

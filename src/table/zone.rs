@@ -2,6 +2,12 @@
 
 use chrono::{DateTime, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use datafusion::arrow::array::timezone::Tz;
+use datafusion::config::ConfigOptions;
+
+/// The session's.
+pub(crate) fn time_zone(options: &ConfigOptions) -> &str {
+    options.execution.time_zone.as_deref().unwrap_or(super::UTC)
+}
 
 /// The seconds by which the clocks of `zone` are ahead of UTC when they show `clock`.
 ///

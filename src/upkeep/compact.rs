@@ -137,8 +137,7 @@ impl Compaction {
             Rewritten { removed_files: old.len() as u64, removed_bytes: bytes(&old), ..counted(&added_files) };
         let removed_files = old.iter().map(|file| Arc::clone(&file.path)).collect();
         let change = Change { added_files, removed_files, ..rewrite(self.table.as_ref(), &self.filter) };
-        counts.removed_delete_files =
-            write::commit(&self.table, change, written, &self.context).await?.removed_deletes.0;
+        counts.removed_delete_files = write::commit(&self.table, change, written).await?.removed_deletes.0;
         Ok(counts)
     }
 
@@ -167,7 +166,6 @@ pub(crate) async fn rewrite_deletes(
     table: &Arc<dyn Table>,
     filter: &Predicate,
     rewrites_all: bool,
-    context: &TaskContext,
 ) -> Result<Rewritten> {
     let (files, mut sharers, mut deletes) = (table.plan(filter).await?.files, HashMap::<_, usize>::new(), Vec::new());
     files.iter().flat_map(|file| &file.deletes).for_each(|delete| *sharers.entry(delete).or_default() += 1);
@@ -190,6 +188,6 @@ pub(crate) async fn rewrite_deletes(
     };
     let (added_files, added_bytes) = (added_deletes.len() as u64, added_deletes.iter().map(size).sum());
     let change = Change { added_deletes, ..rewrite(table.as_ref(), filter) };
-    let (removed_files, removed_bytes) = write::commit(table, change, written, context).await?.removed_deletes;
+    let (removed_files, removed_bytes) = write::commit(table, change, written).await?.removed_deletes;
     Ok(Rewritten { removed_files, removed_bytes, added_files, added_bytes, ..Rewritten::default() })
 }

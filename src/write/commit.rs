@@ -12,29 +12,13 @@ use datafusion::physical_expr::{Distribution, PhysicalExpr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 use datafusion::physical_plan::{InputDistributionRequirements, PlanProperties, execute_stream};
-use futures::future::{BoxFuture, FutureExt, Shared};
-use parking_lot::Mutex;
 
 use super::exec::{WriteExec, final_properties, only_child};
 use super::task::{Destination, TaskOutput};
 use super::{Cluster, Layout, Write};
-use crate::error::{Error, ErrorKind, Result, task_failed};
+use crate::error::{Error, Result};
 use crate::storage::Written;
 use crate::table::{Change, Committed, NewFile, Operation, Table, WriteSettings};
-
-type Outcome = Shared<BoxFuture<'static, Result<Committed>>>;
-
-/// A session's latest commit, for a caller that dropped its statement and must know how it ended.
-#[derive(Default)]
-pub(crate) struct Commits(Mutex<Option<Outcome>>);
-
-impl Commits {
-    /// Waits for the commit sent since the last call, if there is one.
-    pub async fn settle(&self) -> Option<Result<Committed>> {
-        let outcome = self.0.lock().take();
-        Some(outcome?.await)
-    }
-}
 
 #[derive(Debug)]
 pub(super) struct CommitExec {
@@ -115,14 +99,14 @@ impl ExecutionPlan for CommitExec {
             let dropped_rows: u64 = write.dropped_files.iter().filter_map(|file| file.live_rows()).sum();
             let (inserted, updated, deleted) = (output.inserted, output.updated, output.deleted + dropped_rows);
             let change = build_change(&write, output, &written, &context).await?;
-            let committed = send(&write.table, change, unsent, &context).await?;
+            let committed = send(&write.table, change, unsent).await?;
             report(&write, [inserted, updated, deleted], committed)
         };
-        let sequel = self.write.sequel.get().cloned();
+        let after_write = self.write.after_write.get().cloned();
         let result = async move {
             let outcome = result.await;
-            Ok(match sequel {
-                Some(sequel) => sequel.after(outcome).await?,
+            Ok(match after_write {
+                Some(after_write) => after_write.after(outcome).await?,
                 None => outcome?,
             })
         };
@@ -193,31 +177,21 @@ pub(crate) async fn copy_rows(
 }
 
 /// Commits a change whose new files `written` holds.
-pub(crate) async fn commit(
-    table: &Arc<dyn Table>,
-    change: Change,
-    written: Arc<Written>,
-    context: &TaskContext,
-) -> Result<Committed> {
-    send(table, change, Unsent(Some(written)), context).await
+pub(crate) async fn commit(table: &Arc<dyn Table>, change: Change, written: Arc<Written>) -> Result<Committed> {
+    send(table, change, Unsent(Some(written))).await
 }
 
 /// Commits on a task of its own, which dropping the statement does not cancel.
-fn send(table: &Arc<dyn Table>, change: Change, mut unsent: Unsent, context: &TaskContext) -> Outcome {
-    let (table, written) = (Arc::clone(table), unsent.0.take());
-    let task = tokio::spawn(async move {
-        // If the runtime stops under this task the outcome is unknown, and the files must stay.
-        let files = written.map(|written| written.hand_over());
-        table.commit(&change).await.inspect_err(|error| files.iter().for_each(|files| files.settle(error)))
-    });
-    let outcome = task
-        .map(|joined| joined.map_err(|error| task_failed(error).with_kind(ErrorKind::CommitUnknown))?)
-        .boxed()
-        .shared();
-    if let Some(commits) = context.session_config().get_extension::<Commits>() {
-        *commits.0.lock() = Some(outcome.clone());
-    }
-    outcome
+async fn send(table: &Arc<dyn Table>, change: Change, mut unsent: Unsent) -> Result<Committed> {
+    let start = || {
+        let (table, written) = (Arc::clone(table), unsent.0.take());
+        async move {
+            // If the runtime stops under this task the outcome is unknown, and the files must stay.
+            let files = written.map(|written| written.hand_over());
+            table.commit_or_stage(&change).await.inspect_err(|error| files.iter().for_each(|files| files.settle(error)))
+        }
+    };
+    table.context().watch.spawn(start)?.await
 }
 
 fn report(write: &Write, [inserted, updated, deleted]: [u64; 3], committed: Committed) -> Result<RecordBatch> {

@@ -11,7 +11,6 @@ mod file_schema;
 mod metrics;
 mod parquet_file;
 mod partition_path;
-mod read_log;
 mod task;
 #[cfg(feature = "distributed")]
 pub(crate) mod wire;
@@ -26,16 +25,15 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 
-pub(crate) use commit::{Commits, commit, copy_rows};
+pub(crate) use commit::{commit, copy_rows};
 pub(crate) use exec::{final_properties, only_child, sorted};
 pub(crate) use file_schema::FileSchema;
 pub(crate) use metrics::shortened;
 pub(crate) use parquet_file::ParquetFile;
 pub(crate) use partition_path::{describe_partition, describe_value, new_file_location};
-pub(crate) use read_log::ReadLog;
 
 use crate::error::Result;
-use crate::table::{Operation, Positions, ScanFile, Table};
+use crate::table::{Operation, Positions, ReadLog, ScanFile, Table};
 
 /// The columns of the row that a write returns.
 pub(crate) const RESULT_COLUMNS: [&str; 5] = ["count", "inserted", "updated", "deleted", "snapshot_id"];
@@ -72,9 +70,9 @@ pub(crate) trait Survivors: Debug + Send + Sync {
 /// Among the extensions of a session on a cluster. Its rule moves what it can of a plan there.
 pub(crate) struct Cluster(pub Arc<dyn PhysicalOptimizerRule + Send + Sync>);
 
-/// Has the last word on a write's outcome.
+/// What follows a write: another run after a conflict, or upkeep after a commit. Its result is the statement's.
 #[async_trait]
-pub(crate) trait Sequel: Debug + Send + Sync {
+pub(crate) trait AfterWrite: Debug + Send + Sync {
     async fn after(&self, outcome: Result<RecordBatch>) -> Result<RecordBatch>;
 }
 
@@ -93,7 +91,7 @@ pub(crate) struct Write {
     /// Whether the result is just DataFusion's `count`, as its own planner expects of an INSERT.
     pub count_only: bool,
     started: AtomicBool,
-    sequel: OnceLock<Arc<dyn Sequel>>,
+    after_write: OnceLock<Arc<dyn AfterWrite>>,
 }
 
 impl Write {
@@ -108,12 +106,12 @@ impl Write {
             survivors: None,
             count_only: false,
             started,
-            sequel: OnceLock::new(),
+            after_write: OnceLock::new(),
         }
     }
 
-    pub fn follow_with(&self, sequel: Arc<dyn Sequel>) {
-        self.sequel.get_or_init(|| sequel);
+    pub fn follow_with(&self, after_write: Arc<dyn AfterWrite>) {
+        self.after_write.get_or_init(|| after_write);
     }
 
     pub fn result_schema(&self) -> SchemaRef {

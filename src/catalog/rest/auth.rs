@@ -67,6 +67,6 @@ impl ClientCredentials {
             })
             .await?;
         // This server's 404 or 409 must not pass for the catalog's.
-        if reply.status.is_success() { reply.json() } else { Err(reply.error().with_kind(ErrorKind::InvalidInput)) }
+        if reply.status.is_success() { reply.json() } else { Err(reply.error().with_kind(ErrorKind::PermissionDenied)) }
     }
 }

@@ -3,11 +3,12 @@
 use serde_json::json;
 
 use crate::error::{Error, Result};
+use crate::iceberg::TableCommit;
 use crate::iceberg::spec::metadata::TableMetadata;
 use crate::iceberg::spec::update::{self, Requirement, Update};
 use crate::iceberg::spec::view::ViewMetadata;
 use crate::iceberg::spec::{Json, schema};
-use crate::iceberg::{TableCommit, TableId};
+use crate::table::TableId;
 
 /// The server numbers what is added, and takes this for the number that it gave last.
 const LAST_ADDED: i64 = -1;

@@ -10,9 +10,9 @@ use super::connection::Connection;
 use super::http::{Effect, Reply, has_status};
 use super::options::base_address;
 use crate::error::{Error, ErrorKind, Result};
-use crate::iceberg::TableId;
 use crate::iceberg::spec::Json;
 use crate::storage::{Storage, StorageProperties};
+use crate::table::TableId;
 
 /// A method, and a path below `/v1/{prefix}/` as the server's list of endpoints spells it.
 #[derive(Debug, Clone)]

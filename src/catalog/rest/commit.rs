@@ -12,7 +12,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::iceberg::spec::Json;
 use crate::iceberg::spec::metadata::TableMetadata;
 use crate::iceberg::spec::update::{self, Requirement, Update};
-use crate::iceberg::{CommitOutcome, TableCommit, TableOperations};
+use crate::iceberg::{TableCommit, TableOperations};
+use crate::table::CommitOutcome;
 
 /// How often a server may answer 409 while its table stands still, before that counts as a refusal.
 const MAX_UNEXPLAINED_CONFLICTS: u32 = 4;
@@ -120,16 +121,17 @@ impl RestCatalog {
             }
             // A gateway that sends a commit twice makes it conflict with itself. And some servers call it a bad
             // request when a commit to another branch took the sequence number.
-            if !matches!(error.kind(), ErrorKind::Conflict | ErrorKind::InvalidInput | ErrorKind::NotFound) {
+            use ErrorKind::{Conflict, InvalidInput, NotFound, PermissionDenied};
+            if !matches!(error.kind(), Conflict | InvalidInput | NotFound | PermissionDenied) {
                 return Err(error);
             }
             let times = match self.fate(commits, true).await {
                 Ok(Fate::Settled(outcome)) => return Ok(outcome),
                 Ok(Fate::Open(times)) if error.kind() == ErrorKind::Conflict => times,
                 Ok(Fate::Open(_)) => return Err(error),
-                Err(doubt) if doubt.kind() == ErrorKind::CommitUnknown => return Err(doubt),
+                Err(unsettled) if unsettled.kind() == ErrorKind::CommitUnknown => return Err(unsettled),
                 Err(_) if !has_status(&error, &[400, 409]) => return Err(error),
-                Err(doubt) => return Err(doubt.context(error).with_kind(ErrorKind::CommitUnknown)),
+                Err(unsettled) => return Err(unsettled.context(error).with_kind(ErrorKind::CommitUnknown)),
             };
             if earlier_times.replace(times.clone()).is_some_and(|earlier| earlier != times) {
                 return Ok(CommitOutcome::LostRace);

@@ -58,13 +58,13 @@ impl Connection {
         let (mut token, mut keys) = (None, None);
         let sent = async {
             let mut may_renew = true;
+            let mut asks_for_credentials = self.asks_for_credentials.load(Ordering::Relaxed);
             loop {
                 let is_own = own_token.is_some();
                 token = if is_own { own_token.take() } else { self.auth.token(&self.http).await? };
                 if let Some(signer) = &self.signer {
                     keys = Some(signer.keys().await?);
                 }
-                let asks_for_credentials = self.asks_for_credentials.load(Ordering::Relaxed);
                 let build = || {
                     let mut built = self.http.client.request(method.clone(), url);
                     if let Some(token) = &token {
@@ -84,11 +84,13 @@ impl Connection {
                 };
                 let reply = self.http.exchange(effect, build).await?;
                 if reply.status.is_success() {
+                    self.asks_for_credentials.fetch_and(asks_for_credentials, Ordering::Relaxed);
                     return reply.confirming(effect);
                 }
-                // Polaris refuses the whole request if its store has no temporary credentials.
-                if asks_for_credentials && reply.status == 400 && reply.error().message().contains("vending") {
-                    self.asks_for_credentials.store(false, Ordering::Relaxed);
+                // Polaris refuses the whole request if its store has no temporary credentials. If it then
+                // accepts the request without them, we stop asking.
+                if asks_for_credentials && reply.status == 400 && effect == Effect::Reads {
+                    asks_for_credentials = false;
                     continue;
                 }
                 if is_own && matches!(reply.status.as_u16(), 401 | 419) {

@@ -87,6 +87,7 @@ impl Reply {
         let kind = match refusal.status {
             // Glue's answer for a table in another format.
             404 if refusal.kind == "NoSuchIcebergTableException" => ErrorKind::Unsupported,
+            401 | 403 | 419 => ErrorKind::PermissionDenied,
             404 => ErrorKind::NotFound,
             405 | 406 | 501 => ErrorKind::Unsupported,
             409 => ErrorKind::Conflict,

@@ -28,16 +28,19 @@ pub(super) use self::connection::Connection;
 pub(super) use self::http::Effect;
 use self::http::{Reply, has_status};
 use self::vending::{Credentials, Source};
-use super::{Catalog, LOCATION, Named, StoredView, no_such_table};
+use super::iceberg_objects::{self, IcebergView, ViewOperations};
+use super::sql::table_at;
+use super::{Catalog, ExistingTable, LOCATION, Named, NewTable, WriteFolders, check_is_not_in_folder, no_such_table};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::iceberg::spec::metadata::TableMetadata;
 use crate::iceberg::spec::update::{Requirement, Update};
 use crate::iceberg::spec::view::ViewMetadata;
 use crate::iceberg::spec::{Extra, Json};
-use crate::iceberg::{CommitOutcome, Draft, IcebergTable, Site, StoredTable, TableCommit, TableId, TableOperations};
+use crate::iceberg::{Draft, StoredTable, TableCommit, TableOperations};
 use crate::storage::location::absolute;
 use crate::storage::{Storage, Syncing};
-use crate::table::GC_ENABLED;
+use crate::table::{CommitOutcome, TableId};
+use crate::table::{GC_ENABLED, StoredView, Table, ViewVersion};
 
 const NAMESPACES: &str = "namespaces";
 const NAMESPACE: &str = "namespaces/{namespace}";
@@ -155,6 +158,43 @@ impl RestCatalog {
         self.client.settings_below("table-default.")
     }
 
+    async fn register(&self, id: &TableId, table: &StoredTable) -> Result<()> {
+        if let Some(reason) = &table.read_only {
+            return Err(Error::unsupported(format!("the server would write to the table's original folder: {reason}")));
+        }
+        let body = json!({"name": id.name, "metadata-location": table.metadata_location});
+        let request = Endpoint(Method::POST, "namespaces/{namespace}/register").within(&id.namespace);
+        self.send(request.with(&body)).await?;
+        let commit = TableCommit {
+            id: id.clone(),
+            requirements: vec![Requirement::TableUuid(table.metadata.table_uuid.clone())],
+            updates: vec![Update::SetProperties([(GC_ENABLED.to_owned(), "false".to_owned())].into())],
+        };
+        let about = || {
+            format!(
+                "table {id} is registered, but its upkeep may delete shared files until {GC_ENABLED} is set to false"
+            )
+        };
+        match self.commit_all(&[commit]).await.context(about)? {
+            CommitOutcome::Committed => Ok(()),
+            CommitOutcome::LostRace => Err(Error::conflict(about())),
+        }
+    }
+
+    /// A view's metadata, and the location of its file.
+    async fn find_view(&self, id: &TableId) -> Result<Option<(ViewMetadata, String)>> {
+        let endpoint = Endpoint(Method::GET, VIEW);
+        if !self.client.has(&endpoint) {
+            return Ok(None);
+        }
+        let decode = |reply: Reply| {
+            let loaded: Loaded = reply.json()?;
+            Ok((ViewMetadata::decode(loaded.metadata.get().as_bytes())?, loaded.metadata_location.unwrap_or_default()))
+        };
+        let found: Result<_> = self.client.find(&endpoint.of(id)).await.and_then(|reply| reply.map(decode).transpose());
+        found.context(|| format!("view {}.{id}", self.name))
+    }
+
     /// `None` if there is no such table.
     async fn find_table(&self, id: &TableId) -> Result<Option<Reply>> {
         let found = self.client.find(&Endpoint(Method::GET, TABLE).of(id)).await;
@@ -206,6 +246,10 @@ impl TableOperations for RestCatalog {
 
 #[async_trait]
 impl Catalog for RestCatalog {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
     fn storage(&self) -> &Storage {
         &self.storage
     }
@@ -283,30 +327,38 @@ impl Catalog for RestCatalog {
         self.names(TABLES, namespace).await
     }
 
-    /// The server chooses as the table or the view is made.
-    async fn new_table_location(&self, _id: &TableId, asked: Option<&str>) -> Result<String> {
-        Ok(asked.unwrap_or_default().to_owned())
+    async fn load_table(self: Arc<Self>, id: &TableId) -> Result<Option<Arc<dyn Table>>> {
+        iceberg_objects::load_table(self, id).await
     }
 
-    async fn stage_table(&self, id: &TableId, asked: Option<&str>, draft: &Draft) -> Result<Site> {
-        self.stage(id, asked, draft).await
+    async fn stage_table(self: Arc<Self>, id: &TableId, new: NewTable) -> Result<Arc<dyn Table>> {
+        check_is_not_in_folder(&*self, new.format)?;
+        if new.has_rows && !self.stages_tables {
+            return Err(self.cannot("create a table and its rows in one commit; CREATE it, and then INSERT"));
+        }
+        let draft = Draft::fresh(new.definition, None)?;
+        let site = self.stage(id, new.location.as_deref(), &draft).await?;
+        iceberg_objects::stage_table(self, id, site, draft)
     }
 
-    fn stages_tables(&self) -> bool {
-        self.stages_tables
+    fn is_own_location(&self, location: &str) -> bool {
+        TableOperations::is_own_location(self, location)
+    }
+
+    async fn write_folders(&self, id: &TableId) -> Result<Option<WriteFolders>> {
+        iceberg_objects::write_folders(self, id).await
     }
 
     /// Purges by itself, as Spark does. The server would take imported files too.
     async fn drop_table(self: Arc<Self>, id: &TableId, purge: bool) -> Result<()> {
         let mut doomed = None;
-        if purge && let Some(table) = IcebergTable::load(&(Arc::clone(&self) as _), id).await? {
+        if purge && let Some(table) = Arc::clone(&self).load_table(id).await? {
             doomed = Some((table.owned_files().await?, table));
         }
         // Some servers purge unless they are told not to.
         let mut dropped = self.send(Endpoint(Method::DELETE, TABLE).of(id).asking("purgeRequested=false")).await;
-        // S3 Tables drops a table only with its files, and lets no client delete those.
-        let must_purge = |error: &Error| has_status(error, &[400]) && error.message().to_lowercase().contains("purge");
-        if purge && dropped.as_ref().is_err_and(must_purge) {
+        // S3 Tables calls that a bad request: it drops a table only with its files, and lets no client delete those.
+        if purge && dropped.as_ref().is_err_and(|error| has_status(error, &[400])) {
             doomed = None;
             dropped = self.send(Endpoint(Method::DELETE, TABLE).of(id).asking("purgeRequested=true")).await;
         }
@@ -319,35 +371,17 @@ impl Catalog for RestCatalog {
         Ok(())
     }
 
-    async fn register(&self, id: &TableId, table: &StoredTable) -> Result<()> {
-        if let Some(reason) = &table.read_only {
-            return Err(Error::unsupported(format!("the server would write to the table's original folder: {reason}")));
-        }
-        let body = json!({"name": id.name, "metadata-location": table.metadata_location});
-        let request = Endpoint(Method::POST, "namespaces/{namespace}/register").within(&id.namespace);
-        self.send(request.with(&body)).await?;
-        let commit = TableCommit {
-            id: id.clone(),
-            requirements: vec![Requirement::TableUuid(table.metadata.table_uuid.clone())],
-            updates: vec![Update::SetProperties([(GC_ENABLED.to_owned(), "false".to_owned())].into())],
+    async fn register_table(self: Arc<Self>, id: &TableId, table: ExistingTable<'_>) -> Result<Arc<dyn Table>> {
+        let path = match table {
+            ExistingTable::MetadataFile(path) => path,
+            ExistingTable::Folder(format, path) => check_is_not_in_folder(&*self, format).map(|()| path)?,
         };
-        let about = || {
-            format!(
-                "table {id} is registered, but its upkeep may delete shared files until {GC_ENABLED} is set to false"
-            )
-        };
-        match self.commit_all(&[commit]).await.context(about)? {
-            CommitOutcome::Committed => Ok(()),
-            CommitOutcome::LostRace => Err(Error::conflict(about())),
-        }
-    }
-
-    async fn relocate(&self, _id: &TableId, _old: &StoredTable, _new: &TableMetadata) -> Result<CommitOutcome> {
-        Err(self.cannot("relocate a table"))
+        let table = table_at(&self.storage, path).await?;
+        self.register(id, table.stored()).await.map(|()| Arc::new(table) as _)
     }
 
     async fn rename(&self, from: &TableId, to: &TableId) -> Result<()> {
-        let view = self.load_view(from).await;
+        let view = self.find_view(from).await;
         let path = if !is_forbidden(&view) && view?.is_some() { "views/rename" } else { "tables/rename" };
         let body = json!({"source": bodies::identifier(from), "destination": bodies::identifier(to)});
         self.send(Endpoint(Method::POST, path).at_root().with(&body)).await.map(drop)
@@ -362,33 +396,28 @@ impl Catalog for RestCatalog {
         if is_forbidden(&names) { Ok(Vec::new()) } else { names }
     }
 
-    async fn load_view(&self, id: &TableId) -> Result<Option<StoredView>> {
-        let endpoint = Endpoint(Method::GET, VIEW);
-        if !self.client.has(&endpoint) {
-            return Ok(None);
-        }
-        let decode = |reply: Reply| {
-            let loaded: Loaded = reply.json()?;
-            let metadata = ViewMetadata::decode(loaded.metadata.get().as_bytes())?;
-            Ok(StoredView {
-                metadata,
-                metadata_location: loaded.metadata_location.unwrap_or_default(),
-                read_only: None,
-            })
-        };
-        let found: Result<_> = self.client.find(&endpoint.of(id)).await.and_then(|reply| reply.map(decode).transpose());
-        found.context(|| format!("view {}.{id}", self.name))
+    async fn load_view(self: Arc<Self>, id: &TableId) -> Result<Option<Box<dyn StoredView>>> {
+        let Some((metadata, metadata_location)) = self.find_view(id).await? else { return Ok(None) };
+        Ok(Some(Box::new(IcebergView { catalog: self, id: id.clone(), metadata, metadata_location, read_only: None })))
     }
 
-    async fn commit_view(&self, id: &TableId, old: Option<&StoredView>, new: &ViewMetadata) -> Result<()> {
+    /// The server chooses its folder.
+    async fn create_view(&self, id: &TableId, properties: BTreeMap<String, String>, first: ViewVersion) -> Result<()> {
+        self.commit_view(id, None, &iceberg_objects::new_view(String::new(), properties, first)).await
+    }
+
+    async fn drop_view(&self, id: &TableId) -> Result<()> {
+        self.send(Endpoint(Method::DELETE, VIEW).of(id)).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl ViewOperations for RestCatalog {
+    async fn commit_view(&self, id: &TableId, old: Option<&IcebergView>, new: &ViewMetadata) -> Result<()> {
         let request = match old {
             Some(old) => Endpoint(Method::POST, VIEW).of(id).with(&bodies::view_commit(&old.metadata, new)?),
             None => Endpoint(Method::POST, VIEWS).within(&id.namespace).with(&bodies::new_view(&id.name, new)?),
         };
         self.send(request).await.map(drop)
-    }
-
-    async fn drop_view(&self, id: &TableId) -> Result<()> {
-        self.send(Endpoint(Method::DELETE, VIEW).of(id)).await.map(drop)
     }
 }

@@ -8,8 +8,9 @@ use super::http::has_status;
 use super::{RestCatalog, TABLES, bodies};
 use crate::catalog::{Catalog, LOCATION};
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::iceberg::{Draft, NEW_TABLE_PROPERTIES, Site, TableId, TableOperations};
+use crate::iceberg::{Draft, NEW_TABLE_PROPERTIES, Site, TableOperations};
 use crate::storage::location::{absolute, below, escape_name, is_same_folder, join};
+use crate::table::TableId;
 use crate::table::folder::{any_file, check_is_in_no_table, holds_files};
 
 /// A name that no earlier table had, so that the folder is empty.
@@ -41,25 +42,31 @@ impl RestCatalog {
         outline.properties.extend(self.client.settings_below("table-override."));
         let mut defaults = Vec::from(NEW_TABLE_PROPERTIES);
         defaults.retain(|(key, _)| !outline.properties.contains_key(*key));
-        let (mut body, reply) = loop {
+        // A server's refusal does not say what it objects to in any fixed form, so each retreat is tried in turn.
+        let may_retreat = outline.format_version > 2 && !draft.states_format_version();
+        let versions = [outline.format_version].into_iter().chain(may_retreat.then_some(2));
+        let mut offers: Vec<_> =
+            versions.flat_map(|version| [(version, defaults.clone()), (version, Vec::new())]).collect();
+        offers.dedup();
+        let mut offers = offers.into_iter();
+        let mut refusal = Error::internal("no table was offered");
+        let (mut body, reply, defaults) = loop {
+            let (format_version, defaults) = offers.next().ok_or(refusal)?;
             let mut table = outline.clone();
+            table.format_version = format_version;
             table.properties.extend(defaults.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
             let body = bodies::creation(&id.name, &table, true)?;
-            let error =
-                match self.send(Endpoint(Method::POST, TABLES).within(&id.namespace).with(&body).repeatable()).await {
-                    Ok(reply) => break (body, reply),
-                    Err(error) => error,
-                };
-            let names = |word: &str| has_status(&error, &[400]) && error.message().to_lowercase().contains(word);
-            if defaults.iter().any(|(key, _)| names(key)) {
-                defaults.clear();
-            } else if names("version") && outline.format_version > 2 && !draft.states_format_version() {
-                outline.format_version = 2;
-            } else if error.kind() == ErrorKind::Conflict && self.load(id).await.is_ok_and(|table| table.is_none()) {
+            match self.send(Endpoint(Method::POST, TABLES).within(&id.namespace).with(&body).repeatable()).await {
+                Ok(reply) => break (body, reply, defaults),
+                Err(error) if has_status(&error, &[400]) => refusal = error,
                 // The name is free, so it is no race. Lakekeeper answers 409 to a property that it doesn't support.
-                return Err(error.with_kind(ErrorKind::InvalidInput));
-            } else {
-                return Err(error);
+                Err(error)
+                    if error.kind() == ErrorKind::Conflict
+                        && self.load(id).await.is_ok_and(|table| table.is_none()) =>
+                {
+                    return Err(error.with_kind(ErrorKind::InvalidInput));
+                }
+                Err(error) => return Err(error),
             }
         };
         let staged = reply.json().and_then(|loaded| self.metadata(&loaded)).context(|| format!("table {id}"))?;

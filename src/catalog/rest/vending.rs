@@ -10,9 +10,9 @@ use serde::Deserialize;
 use super::client::{Client, Endpoint};
 use super::{TABLE, TABLES};
 use crate::error::{Error, Result};
-use crate::iceberg::TableId;
 use crate::iceberg::spec::{Extra, Json};
 use crate::storage::{Grant, StorageProperties, Vendor};
+use crate::table::TableId;
 
 const CREDENTIALS: Endpoint = Endpoint(Method::GET, "namespaces/{namespace}/tables/{table}/credentials");
 

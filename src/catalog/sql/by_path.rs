@@ -6,9 +6,10 @@ use std::path::Path;
 use super::SqlCatalog;
 use super::rows::Kind;
 use crate::error::Result;
-use crate::iceberg::{IcebergTable, StoredTable, TableId, TableOperations};
+use crate::iceberg::{IcebergTable, StoredTable, TableOperations};
 use crate::storage::Storage;
 use crate::storage::location::{below, is_remote, join};
+use crate::table::TableId;
 
 /// The table at a folder or a metadata file, read-only.
 pub(crate) async fn table_at(storage: &Storage, path: &str) -> Result<IcebergTable> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::database::{Connection, Layout, Row};
 use crate::catalog::DEFAULT_NAMESPACE;
 use crate::error::Result;
-use crate::iceberg::TableId;
+use crate::table::TableId;
 
 const TABLES: &str = "CREATE TABLE IF NOT EXISTS iceberg_tables (
     catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL,

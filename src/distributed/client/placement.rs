@@ -60,9 +60,9 @@ const MAX_DEPTH: usize = 20;
 pub(in crate::distributed) struct Placement(pub Arc<Client>);
 
 /// A node, and what is known of the plan below it.
-struct Judged {
+struct Assessed {
     plan: Plan,
-    children: Vec<Judged>,
+    children: Vec<Assessed>,
     /// Why the node itself cannot run on an executor.
     obstacle: Option<String>,
     travels: bool,
@@ -110,8 +110,8 @@ fn is_last_step(plan: &Plan) -> bool {
 }
 
 impl Placement {
-    fn judge(&self, plan: &Plan, context: &TaskContext) -> Judged {
-        let children: Vec<_> = plan.children().into_iter().map(|child| self.judge(child, context)).collect();
+    fn assess(&self, plan: &Plan, context: &TaskContext) -> Assessed {
+        let children: Vec<_> = plan.children().into_iter().map(|child| self.assess(child, context)).collect();
         let is_cut = is_exchange(plan) || plan.name() == "UnionExec" || plan.name().ends_with("JoinExec");
         let depth = children.iter().map(|child| child.depth).max().unwrap_or(0) + usize::from(is_cut);
         let is_known =
@@ -129,7 +129,7 @@ impl Placement {
             "DataSourceExec" => Some("executors read only tables and Parquet files".to_owned()),
             name => Some(format!("executors do not run {name}")),
         };
-        Judged {
+        Assessed {
             travels: obstacle.is_none() && children.iter().all(|child| child.travels),
             has_work: is_work(plan) || children.iter().any(|child| child.has_work),
             plan: Arc::clone(plan),
@@ -140,8 +140,8 @@ impl Placement {
     }
 
     /// `is_regrouped` says that the node above doesn't count on which rows are in which partition.
-    fn place(&self, node: Judged, is_regrouped: bool, obstacles: &mut Vec<String>) -> Result<Plan> {
-        let Judged { plan, .. } = &node;
+    fn place(&self, node: Assessed, is_regrouped: bool, obstacles: &mut Vec<String>) -> Result<Plan> {
+        let Assessed { plan, .. } = &node;
         // Ballista need not hash as DataFusion does.
         let can_end_here = is_regrouped || !matches!(plan.output_partitioning(), Partitioning::Hash(..));
         if node.travels && node.has_work && can_end_here && !is_exchange(plan) && !is_last_step(plan) {
@@ -191,8 +191,8 @@ impl PhysicalOptimizerRule for Placement {
         let runtime =
             RuntimeEnv { object_store_registry: self.0.storage.registry(), ..(**STOCK.runtime_env()).clone() };
         let context = TaskContext::from(&*STOCK).with_session_config(options.clone().into());
-        let (judged, mut obstacles) = (self.judge(&plan, &context.with_runtime(Arc::new(runtime))), Vec::new());
-        let plan = self.place(judged, true, &mut obstacles)?;
+        let (assessed, mut obstacles) = (self.assess(&plan, &context.with_runtime(Arc::new(runtime))), Vec::new());
+        let plan = self.place(assessed, true, &mut obstacles)?;
         Ok(if plan.is::<ClusterExec>() { plan } else { ClientExec::over(plan, obstacles) })
     }
 }

@@ -14,9 +14,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Expr, Plan};
+use crate::bind::subquery::at_most_one;
+use crate::dialect::{Chain, Product, StepFunction, decimal_sum, install as with_dialect, sliding};
 use crate::dml::{Assign, WithField};
 use crate::error::Error;
-use crate::sql::parts::{Chain, Conversion, Product, StepFunction, at_most_one, decimal_sum, sliding, with_dialect};
+use crate::functions::Conversion;
 use crate::upkeep::{Encode, ZOrder};
 use crate::write::only_child;
 use crate::write::wire::KeySpec;

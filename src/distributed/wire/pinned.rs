@@ -5,12 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::format_named;
 use crate::error::{Error, Result};
 use crate::files::PLAIN;
 use crate::scan::Origin;
 use crate::storage::Storage;
 use crate::table::{ColumnMatching, NameMapping, Positions, ScanFile};
-use crate::{delta, iceberg};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct TableSpec {
@@ -68,11 +68,10 @@ impl Origin for Pinned {
     }
 
     async fn deleted_positions(&self, file: &ScanFile) -> Result<Arc<Positions>> {
-        match self.format() {
-            "iceberg" => iceberg::deleted_positions(&self.1, file).await,
-            "delta" => delta::deleted_positions(&self.1, file).await,
-            PLAIN => Ok(Arc::default()),
-            other => Err(Error::unsupported(format!("the executor cannot read the format {other}"))),
+        match format_named(self.format()) {
+            Some(format) => format.deleted_positions(&self.1, file).await,
+            None if self.format() == PLAIN => Ok(Arc::default()),
+            None => Err(Error::unsupported(format!("the executor cannot read the format {}", self.format()))),
         }
     }
 }

@@ -59,8 +59,8 @@ pub(super) struct Profile {
     /// The first time that no one type holds with those before it, and why.
     conflict: Option<(Example, &'static str)>,
     addresses: u64,
-    /// Of a mark and of an order, the first doubt in the file being read, and in any that didn't settle it.
-    doubts: [Option<Example>; 2],
+    /// Of a mark and of an order, the first ambiguity in the file being read, and in any that didn't settle it.
+    ambiguities: [Option<Example>; 2],
     unsettled: [Option<Example>; 2],
     /// The hits of [`Profile::leads`] when that file began.
     earlier_leads: [i128; 2],
@@ -108,7 +108,7 @@ impl Profile {
             self.with_mark.get_or_insert_with(example);
             self.addresses += u64::from(text.parse::<std::net::Ipv4Addr>().is_ok());
             if numbers.iter().all(Option::is_some) {
-                self.doubts[0].get_or_insert_with(example);
+                self.ambiguities[0].get_or_insert_with(example);
             }
         }
 
@@ -128,7 +128,7 @@ impl Profile {
         }
         if matches!(moments, [Some(a), Some(b)] if a != b) {
             self.in_either_order.get_or_insert_with(example);
-            self.doubts[1].get_or_insert_with(example);
+            self.ambiguities[1].get_or_insert_with(example);
         }
     }
 
@@ -145,9 +145,9 @@ impl Profile {
 
     /// One file's habits prove nothing of another's.
     pub fn end_file(&mut self, proofs: [bool; 2]) {
-        for ((doubt, unsettled), is_proven) in self.doubts.iter_mut().zip(&mut self.unsettled).zip(proofs) {
-            *unsettled = unsettled.take().or(doubt.take().filter(|_| !is_proven));
-            *doubt = None;
+        for ((ambiguity, unsettled), is_proven) in self.ambiguities.iter_mut().zip(&mut self.unsettled).zip(proofs) {
+            *unsettled = unsettled.take().or(ambiguity.take().filter(|_| !is_proven));
+            *ambiguity = None;
         }
         self.earlier_leads = self.leads();
     }
@@ -191,7 +191,7 @@ impl Profile {
                 .notice(format!("'{}' in column {name} {cause}, so the column is text; {advice}", example.text));
             Ok(as_text.clone())
         };
-        let doubt = |Doubt { example, cause, advice, is_ambiguous }| match is_ambiguous || declared.is_some() {
+        let ambiguity = |Doubt { example, cause, advice, is_ambiguous }| match is_ambiguous || declared.is_some() {
             true => Err(example.line.error(format!(
                 "'{}' in column {name} {cause}; {advice}, or columns => {{'{name}': 'STRING'}} to keep the text",
                 example.text
@@ -210,7 +210,7 @@ impl Profile {
             }
             style.order = match self.order(habits) {
                 Ok(order) => order,
-                Err(open) => return doubt(open),
+                Err(open) => return ambiguity(open),
             };
             let reading = &self.moments[usize::from(style.order == Some(Order::MonthFirst))];
             return match (declared, &self.conflict, &reading.miss) {
@@ -232,7 +232,7 @@ impl Profile {
             }
             style.mark = match self.mark(habits) {
                 Ok(mark) => mark,
-                Err(open) => return doubt(open),
+                Err(open) => return ambiguity(open),
             };
             let reading = &self.numbers[usize::from(style.mark == Some(Mark::Comma))];
             if declared.is_none()

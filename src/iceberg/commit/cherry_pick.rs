@@ -8,12 +8,13 @@ use futures::TryStreamExt;
 use super::removal::Removal;
 use super::{Attempt, REPLACE_PARTITIONS, snapshot};
 use crate::error::{Error, Result};
+use crate::iceberg::IcebergTable;
 use crate::iceberg::spec::manifest::{DataFile, Status};
-use crate::iceberg::spec::metadata::{MAIN_BRANCH, Snapshot};
+use crate::iceberg::spec::metadata::Snapshot;
 use crate::iceberg::spec::update::Requirement;
 use crate::iceberg::version::find_snapshot;
-use crate::iceberg::{IcebergTable, Moved};
 use crate::table::Predicate;
+use crate::table::{MAIN_BRANCH, Moved};
 
 const SOURCE: &str = "source-snapshot-id";
 const PUBLISHED: &str = "published-wap-id";

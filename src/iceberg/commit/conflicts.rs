@@ -6,10 +6,11 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 
 use crate::error::{Error, Result};
+use crate::iceberg::IcebergTable;
 use crate::iceberg::planning::FileFilter;
 use crate::iceberg::spec::manifest::{Content, Status};
 use crate::iceberg::spec::metadata::Snapshot;
-use crate::iceberg::{IcebergTable, Version};
+use crate::table::Version;
 use crate::table::schema::descendants;
 use crate::table::{Change, DeleteFile, DeleteKind, Operation, Predicate, RowCommand, ScanFile, Table};
 
@@ -23,7 +24,7 @@ pub(super) async fn check(base: &IcebergTable, head: &IcebergTable, change: &Cha
     if let Some(cause) = definition_conflict(base, head, change) {
         return Err(conflict(cause));
     }
-    if let Some(id) = head.earlier_run()? {
+    if let Some(id) = head.snapshot_with_key()? {
         return Err(conflict(format!("snapshot {id} has its idempotency key")));
     }
     // What read nothing of the table can as well have run after the other commits.

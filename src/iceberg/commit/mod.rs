@@ -2,7 +2,6 @@
 //! certainly lost.
 
 mod cherry_pick;
-mod companions;
 mod conflicts;
 mod regroup;
 mod removal;
@@ -12,44 +11,18 @@ mod summary;
 mod tests;
 mod transaction;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-pub(crate) use self::companions::half_seen_commit;
 use self::removal::Removal;
-pub(crate) use self::summary::check_snapshot_property;
-pub(crate) use self::transaction::Transaction;
 use super::spec::metadata::SnapshotRef;
 use super::spec::update::{Requirement, Update};
-use super::{CommitOutcome, IcebergTable, TableCommit, Version};
+use super::{IcebergTable, TableCommit};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::{Syncing, Turn, Written};
-use crate::table::{Change, Committed, IDEMPOTENCY_KEY, Operation, Retries, Table};
+use crate::storage::{Syncing, Written};
+use crate::table::{Change, Committed, IDEMPOTENCY_KEY, Operation, Retries, Table, Transactional};
+use crate::table::{CommitOutcome, Version};
 
 const REPLACE_PARTITIONS: &str = "replace-partitions";
-
-/// What a statement adds to its commits.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct CommitContext {
-    /// Snapshot properties.
-    pub summary: BTreeMap<String, String>,
-    /// Stages changes in place of committing them.
-    pub transaction: Option<Arc<Transaction>>,
-    /// Set if the statement holds the table's turn from its start.
-    pub turn: Option<Arc<Turn>>,
-    /// A transaction keeps the id that it reported, however often it builds the snapshot.
-    pub snapshot_id: Option<i64>,
-    /// Whether the statement has a commit on its own task, and so must be left to finish.
-    pub is_sending: Arc<AtomicBool>,
-    pub is_mirroring: bool,
-}
-
-impl CommitContext {
-    pub fn begin_sending(&self) {
-        self.is_sending.store(true, Ordering::SeqCst);
-    }
-}
 
 /// One try at a commit.
 #[derive(Default)]
@@ -128,11 +101,11 @@ async fn build(base: &IcebergTable, head: &IcebergTable, change: &Change) -> Res
 
 impl IcebergTable {
     /// Commits what `build` makes of this version or, after a lost race, of a newer one.
-    pub async fn commit_with<T, F>(&self, build: impl Fn(Arc<Self>) -> F) -> Result<T>
+    pub(super) async fn commit_with<T, F>(&self, build: impl Fn(Arc<Self>) -> F) -> Result<T>
     where
         F: Future<Output = Result<(Attempt, T)>>,
     {
-        self.context.begin_sending();
+        self.context.watch.begin_sending()?;
         self.commit_in_turn(build).await
     }
 
@@ -141,8 +114,9 @@ impl IcebergTable {
         F: Future<Output = Result<(Attempt, T)>>,
     {
         let (mut retries, mut turn) = (Retries::new(), self.take_turn().await);
-        // Most commits have no rival, and the catalog checks that anyway.
-        let mut head = if turn.has_waited && self.staged.is_none() { self.rival().await? } else { self.clone() };
+        // Most commits race with no other, and the catalog checks that anyway.
+        let mut head =
+            if turn.has_waited && self.staged.is_none() { self.reload_for_commit().await? } else { self.clone() };
         loop {
             let built_on = Arc::new(head);
             let (attempt, result) = build(Arc::clone(&built_on)).await?;
@@ -160,12 +134,12 @@ impl IcebergTable {
                 retries.pause(&*built_on).await?;
                 turn = self.take_turn().await;
             }
-            head = self.rival().await?;
+            head = self.reload_for_commit().await?;
         }
     }
 
     /// The newest version, for a commit that must go on top of it.
-    pub async fn rival(&self) -> Result<Self> {
+    pub(super) async fn reload_for_commit(&self) -> Result<Self> {
         self.reload().await.map_err(Error::into_lost_race)
     }
 }
@@ -210,10 +184,10 @@ async fn send(attempts: Vec<(&IcebergTable, Attempt)>) -> Result<CommitOutcome> 
 /// request may still be on its way, so it is neither sent again nor cleaned up.
 async fn look_for_snapshots(changed: &[(&IcebergTable, Option<i64>)], error: Error) -> Result<CommitOutcome> {
     for (table, snapshot_id) in changed {
-        let doubt = format!("the commit to table {} may or may not have succeeded", table.name());
-        let Some(id) = snapshot_id else { return Err(error.context(doubt)) };
+        let in_doubt = format!("the commit to table {} may or may not have succeeded", table.name());
+        let Some(id) = snapshot_id else { return Err(error.context(in_doubt)) };
         if !table.reload().await.is_ok_and(|now| now.metadata().snapshot(*id).is_some()) {
-            return Err(error.context(format!("{doubt}; look for snapshot {id}")));
+            return Err(error.context(format!("{in_doubt}; look for snapshot {id}")));
         }
     }
     tracing::warn!("the commit succeeded, though it reported an error: {error}");

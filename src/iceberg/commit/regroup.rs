@@ -8,9 +8,11 @@ use super::Attempt;
 use super::removal::Removal;
 use super::snapshot::{MAX_MANIFEST_ENTRIES, Producer, existing_entries};
 use crate::error::Result;
+use crate::iceberg::IcebergTable;
 use crate::iceberg::spec::manifest_list::ManifestFile;
-use crate::iceberg::{IcebergTable, Version};
+use crate::table::ManifestCounts;
 use crate::table::Predicate;
+use crate::table::Version;
 
 /// By whether they hold deletes, and their spec id.
 fn by_kind(manifests: &[ManifestFile]) -> BTreeMap<(bool, i32), Vec<ManifestFile>> {
@@ -26,9 +28,10 @@ fn needed(manifests: &[ManifestFile]) -> usize {
 
 impl IcebergTable {
     /// How many manifests there are, and how many their files need.
-    pub async fn manifest_counts(&self) -> Result<(usize, usize)> {
+    pub(in crate::iceberg) async fn count_manifests(&self) -> Result<ManifestCounts> {
         let manifests = self.current_manifests().await?;
-        Ok((manifests.len(), by_kind(&manifests).values().map(|members| needed(members)).sum()))
+        let needed = by_kind(&manifests).values().map(|members| needed(members)).sum();
+        Ok(ManifestCounts { present: manifests.len(), needed })
     }
 
     /// Sorts entries by these partition fields and then the others. Unless `is_forced`, a lone

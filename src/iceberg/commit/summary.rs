@@ -2,33 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::error::{Error, Result};
 use crate::iceberg::spec::manifest::{Content, DataFile};
 use crate::iceberg::spec::manifest_list::ManifestFile;
 use crate::iceberg::spec::metadata::Snapshot;
 use crate::table::Partition;
-
-/// Fails for a key that readers and other writers take their own meaning from.
-pub(crate) fn check_snapshot_property(key: &str) -> Result<()> {
-    let is_count = ["added-", "deleted-", "removed-", "total-"].iter().any(|verb| key.starts_with(verb))
-        && ["-files", "-records", "-deletes", "-files-size", "-dvs"].iter().any(|what| key.ends_with(what));
-    let names = [
-        "",
-        "operation",
-        "changed-partition-count",
-        "replace-partitions",
-        "source-snapshot-id",
-        "published-wap-id",
-        "wap.id",
-        super::companions::COMMITTED_WITH,
-        "engine-name",
-        "engine-version",
-    ];
-    match is_count || names.contains(&key) || key.starts_with("partitions.") || key.starts_with("nunatak.") {
-        true => Err(Error::invalid(format!("the snapshot property '{key}' is reserved"))),
-        false => Ok(()),
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Summary {

@@ -7,9 +7,10 @@ use datafusion::prelude::SessionContext;
 use parking_lot::Mutex;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::iceberg::{CommitOutcome, IcebergTable, StoredTable, TableCommit, TableId, TableOperations};
+use crate::iceberg::{IcebergTable, StoredTable, TableCommit, TableOperations};
 use crate::scan::Provider;
 use crate::storage::{Storage, Syncing};
+use crate::table::{CommitOutcome, TableId};
 
 #[derive(Debug, Clone, Copy)]
 enum Fault {
@@ -28,7 +29,7 @@ struct Faulty {
 #[async_trait]
 impl TableOperations for Faulty {
     fn name(&self) -> &str {
-        self.catalog.name()
+        TableOperations::name(&self.catalog)
     }
 
     async fn load(&self, id: &TableId) -> Result<Option<StoredTable>> {

@@ -1,4 +1,4 @@
-//! A table's definition while CREATE or ALTER works on it. Columns are known here by id.
+//! Turns a [`Definition`] into the updates of Iceberg's metadata.
 
 mod columns;
 mod layout;
@@ -7,7 +7,6 @@ mod stored_names;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(crate) use self::columns::Position;
 use super::IcebergTable;
 use super::spec::metadata::{NEWEST_FORMAT_VERSION, TableMetadata};
 use super::spec::partition::{FIRST_PARTITION_FIELD_ID, FieldJson, SpecJson};
@@ -15,7 +14,7 @@ use super::spec::update::{Update, apply};
 use super::spec::{Extra, Json, schema, sort_order};
 use crate::error::{Error, Result};
 use crate::table::schema::descendants;
-use crate::table::{Schema, SortField, Table, column_of};
+use crate::table::{Definition, Schema, SortField, Table, column_of};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Draft {
@@ -36,7 +35,7 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub fn of(table: &IcebergTable) -> Result<Self> {
+    fn of(table: &IcebergTable) -> Result<Self> {
         let old = Arc::clone(&table.stored.metadata);
         let mut partitioning = old
             .partition_specs
@@ -63,39 +62,39 @@ impl Draft {
         })
     }
 
-    /// Unpartitioned and unsorted, with these columns, whose ids are assigned here.
-    pub fn new(mut schema: Schema, replaced: Option<&IcebergTable>) -> Result<Self> {
-        let mut draft = match replaced {
-            Some(table) => table.writable().and_then(|_| Self::of(table))?,
+    /// The table as `definition` changes it.
+    pub fn changing(table: &IcebergTable, definition: Definition) -> Result<Self> {
+        Self::of(table)?.taking(definition)
+    }
+
+    /// A new table, or the replacement of one.
+    pub fn fresh(mut definition: Definition, replaced: Option<&IcebergTable>) -> Result<Self> {
+        // Spark's SHOW CREATE TABLE has these, which say nothing of a new table.
+        let is_usual_format = definition.properties.get("format").is_some_and(|format| format == "iceberg/parquet");
+        for key in ["current-snapshot-id"].into_iter().chain(is_usual_format.then_some("format")) {
+            definition.stated_keys.remove(key);
+            definition.properties.remove(key);
+        }
+        let draft = match replaced {
+            Some(table) => Self::of(table)?,
             None => Self { format_version: NEWEST_FORMAT_VERSION, ..Self::default() },
         };
-        schema.check_names()?;
-        columns::assign_ids(&mut schema.fields, &draft.schema.fields, &mut draft.last_column_id);
-        let (identifier_ids, partitioning, sort_fields) = Default::default();
-        Ok(Self { is_fresh: true, schema, identifier_ids, partitioning, sort_fields, ..draft })
+        Self { is_fresh: true, ..draft }.taking(definition)
     }
 
-    /// Like [`Draft::new`], but the columns keep the ids that they have.
-    pub fn with_ids(schema: Schema, replaced: Option<&IcebergTable>) -> Result<Self> {
-        let draft = Self::new(schema.clone(), replaced)?;
-        let last_column_id = descendants(&schema.fields).map(|field| field.id).fold(draft.old.last_column_id, i32::max);
-        Ok(Self { schema, last_column_id, ..draft })
-    }
-
-    /// For editing the columns of a table of another format. New ones get ids above `last_column_id`.
-    pub fn of_columns(schema: Schema, last_column_id: i32, properties: BTreeMap<String, String>) -> Self {
-        Self {
-            format_version: NEWEST_FORMAT_VERSION,
-            old_schema: schema.clone(),
-            schema,
-            last_column_id,
-            properties,
-            ..Self::default()
+    fn taking(mut self, definition: Definition) -> Result<Self> {
+        let Definition { schema, last_column_id, identifier_ids, partitioning, sort_fields, properties, .. } =
+            definition;
+        let last_column_id = last_column_id.max(self.last_column_id);
+        self = Self { schema, last_column_id, identifier_ids, sort_fields, properties, ..self };
+        for key in &definition.stated_keys {
+            self.take_property(key)?;
         }
-    }
-
-    pub fn schema(&self) -> &Schema {
-        &self.schema
+        self.partitioning.retain(|field| partitioning.iter().any(|term| term.field_id == field.field_id));
+        for term in partitioning.iter().filter(|term| term.field_id.is_none()) {
+            self.add_partition_field(term)?;
+        }
+        Ok(self)
     }
 
     /// Whether the format version was asked for, and is not just the default.
@@ -103,40 +102,26 @@ impl Draft {
         self.states_format_version
     }
 
-    /// The folders outside the table's own that it is newly told to write to.
-    pub fn new_folders(&self) -> impl Iterator<Item = &String> {
-        let keys = ["write.data.path", "write.folder-storage.path", "write.metadata.path"].into_iter();
-        keys.filter_map(|key| self.properties.get(key).filter(|folder| self.old.properties.get(key) != Some(folder)))
-    }
-
     /// The table as a catalog wants to see it before it is made.
     pub fn outline(&self) -> Result<TableMetadata> {
         apply(None, &self.clone().updates()?, 0).ok_or_else(|| Error::invalid("the table's definition reuses an id"))
     }
 
-    /// A value of `None` removes it.
-    pub fn set_property(&mut self, key: &str, value: Option<String>) -> Result<()> {
-        match (key, value) {
-            ("format-version", None) => return Err(Error::invalid("format-version cannot be unset")),
-            ("format-version", Some(asked)) => {
+    /// Acts on a stated property that stands for a field of the metadata.
+    fn take_property(&mut self, key: &str) -> Result<()> {
+        match key {
+            "format-version" => {
+                let asked =
+                    self.properties.remove(key).ok_or_else(|| Error::invalid("format-version cannot be unset"))?;
                 self.format_version = self.upgraded(&asked)?;
                 self.states_format_version = true;
+                Ok(())
             }
-            ("uuid" | "location" | "current-snapshot-id" | "encryption.key-id", Some(_)) => {
-                return Err(Error::unsupported(format!("table property {key} cannot be set")));
+            "uuid" | "location" | "current-snapshot-id" | "encryption.key-id" if self.properties.contains_key(key) => {
+                Err(Error::unsupported(format!("table property {key} cannot be set")))
             }
-            (_, None) => drop(self.properties.remove(key)),
-            (_, Some(value)) => {
-                let names = || descendants(&self.schema.fields).map(|field| self.schema.path_name(field.id));
-                if let Some((_, column)) = column_of(key).filter(|(_, column)| !names().any(|name| name == *column)) {
-                    let error =
-                        Error::not_found(format!("table property {key} is for {column}, which is not a column"));
-                    return Err(error.suggesting(column, names()));
-                }
-                self.properties.insert(key.to_owned(), value);
-            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn upgraded(&self, asked: &str) -> Result<u32> {

@@ -32,32 +32,9 @@ use crate::table::{self, MetadataColumn, PartitionSpec, Predicate, Primitive, Va
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct MetadataTable(&'static str);
+pub(super) struct MetadataTable(pub &'static str);
 
 impl MetadataTable {
-    pub const NAMES: [&str; 16] = [
-        "all_data_files",
-        "all_delete_files",
-        "all_entries",
-        "all_files",
-        "all_manifests",
-        "data_files",
-        "delete_files",
-        "entries",
-        "files",
-        "history",
-        "manifests",
-        "metadata_log_entries",
-        "partitions",
-        "position_deletes",
-        "refs",
-        "snapshots",
-    ];
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::NAMES.into_iter().find(|own| own.eq_ignore_ascii_case(name)).map(Self)
-    }
-
     pub fn provider(self, table: &Arc<IcebergTable>, zone: &str) -> Result<Arc<dyn TableProvider>> {
         let source =
             Source { table: Arc::clone(table), zone: zone.into(), covers_all_snapshots: self.0.starts_with("all_") };

@@ -11,8 +11,8 @@ use super::partition::{FIRST_PARTITION_FIELD_ID, SpecJson};
 use super::schema::schema_id;
 use super::{Extra, Json};
 use crate::error::{Error, Result};
+use crate::table::MAIN_BRANCH;
 
-pub(crate) const MAIN_BRANCH: &str = "main";
 pub(crate) const NEWEST_FORMAT_VERSION: u32 = 3;
 
 /// Absent fields are left out when written, because Java rejects a null in most of them.

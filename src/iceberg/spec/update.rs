@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::metadata::{MAIN_BRANCH, Snapshot, SnapshotLogEntry, SnapshotRef, TableMetadata};
+use super::metadata::{Snapshot, SnapshotLogEntry, SnapshotRef, TableMetadata};
 use super::partition::SpecJson;
 use super::{Extra, Json};
+use crate::table::MAIN_BRANCH;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Requirement {

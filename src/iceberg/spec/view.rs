@@ -8,10 +8,7 @@ use serde_json::json;
 use super::metadata::inflated;
 use super::{Extra, Json, schema};
 use crate::error::{Error, Result};
-use crate::table::Schema;
-
-/// What the representations that we write call our SQL.
-pub(crate) const DIALECT: &str = "nunatak";
+use crate::table::{self, Schema};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -70,9 +67,14 @@ impl ViewMetadata {
         serde_json::to_vec(self).map_err(Error::invalid)
     }
 
-    pub fn current(&self) -> Result<(&ViewVersion, Schema)> {
+    pub fn current(&self) -> Result<table::ViewVersion> {
         let (version, json) = self.current_as_stored()?;
-        Ok((version, schema::from_json(json)?))
+        Ok(table::ViewVersion {
+            columns: schema::from_json(json)?,
+            queries: version.queries().map(|(dialect, sql)| (dialect.to_owned(), sql.to_owned())).collect(),
+            default_catalog: version.default_catalog.clone(),
+            default_namespace: version.default_namespace.clone(),
+        })
     }
 
     pub fn current_as_stored(&self) -> Result<(&ViewVersion, &Json)> {
@@ -83,26 +85,25 @@ impl ViewMetadata {
         found.ok_or_else(|| Error::invalid("its metadata lacks its current version or schema"))
     }
 
-    /// Makes a new version current. Its names start from this catalog and namespace.
-    pub fn define(&mut self, sql: &str, columns: &Schema, (catalog, namespace): (Option<String>, Vec<String>)) {
-        let representations = vec![json!({"type": "sql", "sql": sql, "dialect": DIALECT})];
-        let (version_id, schema_id, extra) = Default::default();
-        let version = ViewVersion {
-            version_id,
-            schema_id,
-            representations,
-            default_catalog: catalog,
-            default_namespace: namespace,
-            extra,
+    /// Makes a new version current.
+    pub fn define(&mut self, new: table::ViewVersion) {
+        let representation = |(dialect, sql)| json!({"type": "sql", "sql": sql, "dialect": dialect});
+        let mut version = ViewVersion {
+            version_id: 0,
+            schema_id: 0,
+            representations: new.queries.into_iter().map(representation).collect(),
+            default_catalog: new.default_catalog,
+            default_namespace: new.default_namespace,
+            extra: Extra::new(),
         };
-        self.add_version(version, columns);
-    }
-
-    /// Makes a new version current, with the same queries.
-    pub fn redefine_columns(&mut self, columns: &Schema) -> Result<()> {
-        let version = self.current()?.0.clone();
-        self.add_version(version, columns);
-        Ok(())
+        // If only the columns change, what we don't understand of the current version stays too.
+        if let Ok((current, _)) = self.current_as_stored()
+            && current.queries().eq(version.queries())
+        {
+            version.representations.clone_from(&current.representations);
+            version.extra.clone_from(&current.extra);
+        }
+        self.add_version(version, &new.columns);
     }
 
     fn add_version(&mut self, mut version: ViewVersion, columns: &Schema) {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use nunatak::METADATA_TABLES;
 use nunatak::Session;
 use nunatak::datafusion::sql::sqlparser::tokenizer::Token;
-use nunatak::internal::METADATA_TABLES;
 use rustyline::completion::FilenameCompleter;
 use tokio::runtime::Handle;
 
@@ -36,8 +36,6 @@ const BEFORE_TABLE: [&str; 14] = [
     "EXISTS",
 ];
 const BEFORE_NAMESPACE: [&str; 5] = ["USE", "IN", "NAMESPACE", "SCHEMA", "DATABASE"];
-const TABLE_FUNCTIONS: [&str; 7] =
-    ["delta_scan", "iceberg_scan", "read_csv", "read_json", "read_parquet", "table_changes", "table_health"];
 
 type Located = (Range<usize>, Token);
 
@@ -134,9 +132,9 @@ impl Names {
                 names.extend(self.identifiers(&format!("SHOW VIEWS{within}"), 1));
                 if qualifier.is_empty() && !prefix.is_empty() && !is_command {
                     let state = self.session.context().state();
-                    names.extend(state.table_functions().keys().cloned().chain(TABLE_FUNCTIONS.map(str::to_owned)));
+                    names.extend(state.table_functions().keys().cloned().chain(nunatak::table_functions()));
                 } else if names.is_empty() && !self.columns(&query::name(qualifier)).is_empty() {
-                    names.extend(METADATA_TABLES.map(str::to_owned));
+                    names.extend(METADATA_TABLES.iter().map(|name| (*name).to_owned()));
                 }
             }
             Wanted::Expression => {

@@ -1,0 +1,82 @@
+//! Evaluates the expressions that a statement gives as settings, not as rows.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::{Expr, Volatility};
+use datafusion::sql::sqlparser::ast;
+
+use crate::bind::context::Context;
+use crate::bind::names::{Known, Mentions};
+use crate::bind::planner::{Planner, Tables};
+use crate::dml::assign;
+use crate::error::{Error, Result};
+use crate::table::{Field, Primitive, Type};
+
+impl Planner<'_> {
+    fn without_columns(&self, mut expr: ast::Expr) -> Result<Expr> {
+        let mut mentions = Mentions::default();
+        mentions.add(&mut expr);
+        if !mentions.tables.is_empty() {
+            return Err(Error::unsupported(
+                "a subquery cannot stand where a constant is needed; run it first, and give its value",
+            ));
+        }
+        let tables = Tables { known: Known::default(), context: Context::new(self.state) };
+        self.resolver(&tables).values(&mut expr)?;
+        tables.expression(expr, &DFSchema::empty())
+    }
+
+    /// An expression without columns, folded to a literal if it can be.
+    pub fn constant(&self, expr: ast::Expr) -> Result<Expr> {
+        Ok(Context::new(self.state).fold(self.without_columns(expr)?)?)
+    }
+
+    /// Its value, as `field` would store it if given.
+    pub fn evaluate(&self, expr: ast::Expr, field: Option<&Field>) -> Result<ScalarValue> {
+        let expr = self.constant(expr)?;
+        self.value_of(match field {
+            Some(field) => assign(expr, field, self.zone()),
+            None => expr,
+        })
+    }
+
+    fn value_of(&self, expr: Expr) -> Result<ScalarValue> {
+        let (no_columns, one_row) = (DFSchema::empty(), RecordBatchOptions::new().with_row_count(Some(1)));
+        let row = RecordBatch::try_new_with_options(Arc::clone(no_columns.inner()), Vec::new(), &one_row)?;
+        let value = self.state.create_physical_expr(expr, &no_columns)?.evaluate(&row)?;
+        Ok(ScalarValue::try_from_array(&value.into_array(1)?, 0)?)
+    }
+
+    /// A default is stored as one value. `None` for NULL.
+    pub fn default_for(&self, field: &Field, expr: ast::Expr) -> Result<Option<ScalarValue>> {
+        let varies = |inner: &Expr| {
+            Ok(matches!(inner, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable))
+        };
+        if self.without_columns(expr.clone())?.exists(varies)? {
+            let error = Error::unsupported(format!(
+                "the default of column {} must be a constant, and {expr} varies",
+                field.name
+            ));
+            return Err(error.about("DEFAULT"));
+        }
+        Ok(Some(self.evaluate(expr, Some(field))?).filter(|value| !value.is_null()))
+    }
+
+    /// Since 1970, of a time that is in the session's zone unless it has its own. A number is in
+    /// seconds, as in Spark.
+    pub fn milliseconds(&self, time: ScalarValue) -> Result<i64> {
+        let field = Field::optional(0, "time", Primitive::Timestamp { nanos: false, zoned: true });
+        let found = match time {
+            ScalarValue::Int64(seconds) => seconds.and_then(|seconds| seconds.checked_mul(1000)),
+            ref other => match self.value_of(assign(Expr::Literal(other.clone(), None), &field, self.zone())) {
+                Ok(ScalarValue::TimestampMicrosecond(micros, _)) => micros.map(|micros| micros.div_euclid(1000)),
+                _ => None,
+            },
+        };
+        let kind = Type::describe(&time.data_type());
+        found.ok_or_else(|| Error::invalid(format!("the {kind} {time} is not a time such as '2026-01-31 12:00:00'")))
+    }
+}

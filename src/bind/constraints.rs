@@ -1,0 +1,63 @@
+//! Binds a table's CHECK constraints.
+
+use std::sync::Arc;
+
+use datafusion::common::{DFSchema, TableReference};
+use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::ast;
+
+use super::context::Context;
+use super::names::Known;
+use super::planner::{Planner, Tables};
+use super::views::spark;
+use crate::error::{Context as _, Error, Result};
+use crate::scan::Provider;
+use crate::table::{Check, Constraint, Table};
+
+impl Planner<'_> {
+    /// A constraint's text is Spark's SQL, since Spark enforces it too.
+    pub fn condition_of(&self, constraint: &Constraint, table: &dyn Table) -> Result<Expr> {
+        crate::syntax::parser::check_is_one_expression(&constraint.sql)?;
+        let query = spark::parse(&format!("SELECT 1 WHERE ({})", constraint.sql), self.state.config_options())?;
+        let ast::SetExpr::Select(select) = *query.body else { return Err(Error::invalid("it is no condition")) };
+        let mut condition = select.selection.ok_or_else(|| Error::invalid("it is no condition"))?;
+        let schema = Arc::new(table.schema().to_arrow(self.zone()));
+        let (mut tables, name) =
+            (Tables { known: Known::default(), context: Context::new(self.state) }, vec!["t".to_owned()]);
+        let binding = tables.bind(name.clone(), name, schema.fields(), 0);
+        let mut resolver = self.resolver(&tables);
+        resolver.set_scope(vec![binding]);
+        resolver.values(&mut condition)?;
+        let condition = tables.expression(condition, &DFSchema::try_from_qualified_schema("t", &schema)?)?;
+        if !Provider::can_evaluate(&condition) {
+            return Err(Error::invalid("it can have no subquery and no random value"));
+        }
+        let no_rows = provider_as_source(Arc::new(MemTable::try_new(schema, vec![Vec::new()])?));
+        let plan = LogicalPlanBuilder::scan(TableReference::bare("t"), no_rows, None)?.filter(condition)?.build()?;
+        spark::check(&plan)?;
+        match self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {})? {
+            LogicalPlan::Filter(filter) => {
+                Ok(Context::new(self.state).simplify(filter.predicate, filter.input.schema())?)
+            }
+            _ => Err(Error::invalid("it is no condition")),
+        }
+    }
+
+    /// The table, ready to take rows.
+    pub fn with_checks(&self, table: Arc<dyn Table>) -> Result<Arc<dyn Table>> {
+        let check = |constraint: &Constraint| {
+            let schema = DFSchema::try_from(table.schema().to_arrow(self.zone()))?;
+            let condition = self.condition_of(constraint, &*table);
+            let condition = condition
+                .and_then(|condition| Ok(self.state.create_physical_expr(unnormalize_col(condition), &schema)?));
+            let about = || format!("the constraint {} of table {}, {}", constraint.name, table.name(), constraint.sql);
+            // A place in the constraint's text is no place in the statement.
+            let condition = condition.context(about).map_err(|error| error.about(""))?;
+            Ok(Check { constraint: constraint.clone(), condition })
+        };
+        let checks = table.constraints().iter().map(check).collect::<Result<_>>()?;
+        Ok(table.with_checks(checks))
+    }
+}

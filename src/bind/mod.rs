@@ -1,0 +1,25 @@
+//! Turns a syntax tree into a logical plan: finds what each name means, and loads the tables.
+//!
+//! Binding changes nothing. A [`Planner`](planner::Planner) lives for one statement, and notes the objects that it
+//! reads and writes.
+
+pub(crate) mod arguments;
+pub(crate) mod catalogs;
+pub(crate) mod columns;
+mod constant;
+mod constraints;
+mod context;
+mod copy;
+pub(crate) mod environment;
+mod health;
+mod information_schema;
+pub(crate) mod lookup;
+pub(crate) mod names;
+pub(crate) mod objects;
+pub(crate) mod planner;
+mod read_files;
+pub(crate) mod stream;
+pub(crate) mod subquery;
+pub(crate) mod table_functions;
+pub(crate) mod views;
+pub(crate) mod write;

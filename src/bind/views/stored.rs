@@ -1,0 +1,142 @@
+//! Binds the views that a catalog stores.
+
+use datafusion::common::Column;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::{Origin, View, spark};
+use crate::bind::catalogs::Place;
+use crate::bind::objects::{Object, ObjectKind};
+use crate::bind::planner::Planner;
+use crate::dml::assign;
+use crate::error::{Context, Error, Result};
+use crate::syntax::parser::{self, is_word};
+use crate::table::{Field, OWN_DIALECT, Schema, StoredView, TableId, ViewVersion};
+
+/// The names that the query gave at the view's creation, under Spark's key.
+pub(crate) const QUERY_COLUMNS: &str = "spark.query-column-names";
+
+/// The view's [`TableColumns`](super::TableColumns) as JSON, if its query has a `*`.
+pub(crate) const TABLE_COLUMNS: &str = "nunatak.table-columns";
+pub(crate) const OWN_PROPERTIES: [&str; 2] = [QUERY_COLUMNS, TABLE_COLUMNS];
+
+pub(crate) struct FoundView {
+    pub place: Place,
+    pub id: TableId,
+    pub stored: Box<dyn StoredView>,
+}
+
+impl FoundView {
+    pub fn path(&self) -> Vec<String> {
+        [self.place.path(), vec![self.id.name.clone()]].concat()
+    }
+
+    pub fn object(&self) -> Object {
+        self.place.object(ObjectKind::View, &self.id.name)
+    }
+
+    pub fn current(&self) -> Result<ViewVersion> {
+        self.stored.current().context(|| format!("view {}", self.id))
+    }
+
+    /// A dialect and its SQL: ours if there is any, or else Spark's.
+    pub fn query(&self) -> Result<(String, String)> {
+        let rank = |(dialect, _): &(String, String)| {
+            [OWN_DIALECT, "spark"].map(|wanted| !dialect.eq_ignore_ascii_case(wanted))
+        };
+        let best = self.current()?.queries.into_iter().min_by_key(rank);
+        best.ok_or_else(|| Error::unsupported(format!("view {} has no SQL", self.id)))
+    }
+
+    pub fn columns(&self) -> Result<Schema> {
+        Ok(self.current()?.columns)
+    }
+
+    /// Without those that only a reader needs.
+    pub fn properties(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.stored.properties().iter().filter(|(key, _)| !OWN_PROPERTIES.contains(&key.as_str()))
+    }
+}
+
+impl Planner<'_> {
+    pub async fn expand_stored(&mut self, found: &FoundView) -> Result<LogicalPlan> {
+        let name = found.path().join(".");
+        let properties = found.stored.properties();
+        let about = |error: Error| error.context(format!("view {name}")).about(&found.id.name);
+        let version = found.stored.current().map_err(about)?;
+        let (dialect, text) = &found.query()?;
+        let options = self.state.config_options();
+        let (origin, query) = match dialect.to_ascii_lowercase().as_str() {
+            OWN_DIALECT => (Origin::Stored, parser::parse_query(text, options)),
+            "spark" => (Origin::Spark, spark::parse(text, options)),
+            _ => {
+                return Err(about(Error::unsupported(format!(
+                    "its SQL is in the dialect {dialect}, which is not supported"
+                ))));
+            }
+        };
+        let recorded = properties.get(TABLE_COLUMNS).filter(|_| origin == Origin::Stored);
+        let table_columns = recorded.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        let catalogs = self.catalogs.starting_from(
+            &found.place,
+            version.default_catalog.as_deref(),
+            &version.default_namespace,
+        )?;
+        let view = View {
+            name: name.clone(),
+            columns: Vec::new(),
+            query: query.map_err(about)?,
+            catalogs,
+            is_new: false,
+            origin,
+            table_columns,
+        };
+        let (plan, _) = self.plan_view(&view).await?;
+        if origin == Origin::Spark {
+            spark::check(&plan).map_err(about)?;
+        }
+        let sources = query_columns(&plan, text, &version.columns, properties.get(QUERY_COLUMNS)).map_err(about)?;
+        let column = |(source, field): (Column, &Field)| match origin {
+            Origin::Spark => assign(Expr::Column(source), field, self.zone()).alias(&field.name),
+            _ => Expr::Column(source).alias(&field.name),
+        };
+        Ok(LogicalPlanBuilder::from(plan)
+            .project(sources.into_iter().zip(&version.columns.fields).map(column))?
+            .build()?)
+    }
+}
+
+pub(crate) fn has_star(text: &str) -> bool {
+    let tokens = parser::tokens(text);
+    let is_before_star = |token: &Token| {
+        matches!(token, Token::Comma | Token::Period)
+            || ["SELECT", "DISTINCT", "ALL"].iter().any(|word| is_word(token, word))
+    };
+    tokens.first().is_some_and(|first| is_word(first, "FROM"))
+        || tokens.windows(2).any(|pair| is_before_star(&pair[0]) && pair[1] == Token::Mul)
+}
+
+/// The query's column for each of the view's. A `*` can lose columns, and in Spark's views gain some.
+fn query_columns(plan: &LogicalPlan, text: &str, columns: &Schema, recorded: Option<&String>) -> Result<Vec<Column>> {
+    let given = plan.schema().columns();
+    let is_unchanged = recorded == Some(&given.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(","));
+    if (!has_star(text) || is_unchanged) && given.len() == columns.fields.len() {
+        return Ok(given);
+    }
+    let names =
+        recorded.map(|names| names.split(',').collect::<Vec<_>>()).filter(|names| names.len() == columns.fields.len());
+    let find = |name: &str| match &given
+        .iter()
+        .filter(|column| column.name.eq_ignore_ascii_case(name))
+        .collect::<Vec<_>>()[..]
+    {
+        [only] => Ok((*only).clone()),
+        [] => Err(Error::not_found(format!("its query no longer has the column {name}; replace the view"))),
+        _ => Err(Error::invalid(format!("its query now has several columns named {name}; replace the view"))),
+    };
+    names
+        .unwrap_or_else(|| columns.fields.iter().map(|field| field.name.as_str()).collect())
+        .into_iter()
+        .map(find)
+        .collect()
+}

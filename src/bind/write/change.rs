@@ -1,0 +1,283 @@
+//! TRUNCATE, DELETE, UPDATE and MERGE.
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::sql::planner::SqlToRel;
+use datafusion::sql::sqlparser::ast::{self, Ident};
+
+use super::{check_width, column_indexes, is_default};
+use crate::bind::columns::find_field;
+use crate::bind::lookup::Loaded;
+use crate::bind::names::{Binding, Mentions, pick};
+use crate::bind::planner::{Planner, Tables, reference_to, select_from, table_reference};
+use crate::dml::{self, Clause, ClauseAction, Matching, Target, assign, default_value, with_field};
+use crate::error::{Error, Result};
+use crate::syntax::statement::{Assignments, Merge, MergeAction, Name, TargetName, display_name};
+use crate::table::Schema;
+use crate::table::schema::struct_path;
+
+/// The columns that an expression can name.
+#[derive(Clone)]
+struct Visible {
+    bindings: Vec<Binding>,
+    schema: DFSchema,
+}
+
+struct Bound<'a> {
+    target: Target,
+    columns: Visible,
+    tables: Tables<'a>,
+}
+
+impl<'a> Planner<'a> {
+    async fn bind(&mut self, table: TargetName, mentions: &Mentions) -> Result<Bound<'a>> {
+        let (loaded, tables) = (self.target(&table.name).await?, self.load(mentions).await);
+        self.accesses.reads.insert(loaded.object.clone());
+        self.bind_loaded(table, loaded, tables, mentions)
+    }
+
+    fn bind_loaded(
+        &self,
+        TargetName { name, alias }: TargetName,
+        loaded: Loaded,
+        mut tables: Tables<'a>,
+        mentions: &Mentions,
+    ) -> Result<Bound<'a>> {
+        let metadata_fields = loaded.metadata_fields(&mentions.metadata_columns);
+        let fields =
+            Schema { fields: [&loaded.table.schema().fields[..], &metadata_fields].concat() }.to_arrow(self.zone());
+        let mut binding = tables.bind(
+            loaded.path.clone(),
+            reference_to(&loaded.path, name.len()),
+            fields.fields(),
+            metadata_fields.len(),
+        );
+        if let Some(alias) = alias {
+            binding = binding.aliased(&alias.value);
+        }
+        let qualifier = table_reference(&binding.reference);
+        let columns = Visible {
+            bindings: vec![binding],
+            schema: DFSchema::try_from_qualified_schema(qualifier.clone(), &fields)?,
+        };
+        Ok(Bound {
+            target: Target::new(loaded.table, loaded.reads, qualifier, metadata_fields, self.zone()),
+            columns,
+            tables,
+        })
+    }
+
+    fn value(&self, bound: &Bound, visible: &Visible, mut expr: ast::Expr) -> Result<Expr> {
+        let mut resolver = self.resolver(&bound.tables);
+        resolver.set_scope(visible.bindings.clone());
+        resolver.values(&mut expr)?;
+        of_one_row(bound.tables.expression(expr, &visible.schema)?)
+    }
+
+    fn filter(&self, bound: &Bound, visible: &Visible, condition: Option<ast::Expr>) -> Result<Expr> {
+        let Some(mut condition) = condition else { return Ok(lit(true)) };
+        let mut resolver = self.resolver(&bound.tables);
+        resolver.set_scope(visible.bindings.clone());
+        resolver.filter(&mut condition)?;
+        of_one_row(bound.tables.expression(condition, &visible.schema)?)
+    }
+
+    fn assignments(&self, bound: &Bound, visible: &Visible, assignments: Assignments) -> Result<Vec<(usize, Expr)>> {
+        let (target, mut values, mut assigned) = (&bound.target, Vec::<(usize, Expr)>::new(), Vec::<Vec<usize>>::new());
+        let (table, zone) = (target.table(), self.zone());
+        for (name, value) in assignments {
+            let name = bound.unqualified(&name);
+            let id = match name {
+                [_] => table.schema().fields[column_indexes(table.as_ref(), name)?[0]].id,
+                _ => find_field(table.schema(), name, "assign to")?.id,
+            };
+            let inside = || {
+                Error::unsupported(format!("cannot assign to {}, which is inside a list or a map", display_name(name)))
+            };
+            let (path, fields): (Vec<_>, Vec<_>) =
+                struct_path(target.fields(), id).ok_or_else(inside)?.into_iter().unzip();
+            if assigned.iter().any(|other| other.starts_with(&path) || path.starts_with(other)) {
+                return Err(Error::invalid(format!("column {} is given a value twice", table.schema().path_name(id))));
+            }
+            let (index, leaf) = (path[0], fields[fields.len() - 1]);
+            let mut value =
+                if is_default(&value) { default_value(leaf, zone)? } else { self.value(bound, visible, value)? };
+            if path.len() > 1 {
+                let so_far = values.extract_if(.., |(other, _)| *other == index).last();
+                let column = so_far.map_or_else(|| target.column(fields[0]), |(_, column)| column);
+                value = with_field(column, path[1..].to_vec(), assign(value, leaf, zone));
+            }
+            values.push((index, value));
+            assigned.push(path);
+        }
+        Ok(values)
+    }
+
+    fn column_values(
+        &self,
+        bound: &Bound,
+        visible: &Visible,
+        indexes: Vec<usize>,
+        values: impl IntoIterator<Item = ast::Expr>,
+    ) -> Result<Vec<(usize, Expr)>> {
+        let value = |(index, value): (usize, ast::Expr)| match is_default(&value) {
+            true => Ok((index, default_value(&bound.target.fields()[index], self.zone())?)),
+            false => Ok((index, self.value(bound, visible, value)?)),
+        };
+        indexes.into_iter().zip(values).map(value).collect()
+    }
+
+    /// A condition on the rows of a table, as DELETE would take it.
+    pub(crate) async fn condition_on(&mut self, name: &[Ident], mut condition: ast::Expr) -> Result<(Target, Expr)> {
+        let mut mentions = Mentions::default();
+        mentions.add(&mut condition);
+        let bound = self.bind(TargetName { name: name.to_vec(), alias: None }, &mentions).await?;
+        self.filter(&bound, &bound.columns, Some(condition)).map(|condition| (bound.target, condition))
+    }
+
+    pub async fn truncate(&mut self, name: Name) -> Result<LogicalPlan> {
+        let nothing = Mentions::default();
+        let (loaded, tables) = (self.target(&name).await?, self.load(&nothing).await);
+        dml::truncate(&self.bind_loaded(TargetName { name, alias: None }, loaded, tables, &nothing)?.target)
+    }
+
+    pub async fn delete(&mut self, table: TargetName, mut condition: Option<ast::Expr>) -> Result<LogicalPlan> {
+        let mut mentions = Mentions::default();
+        mentions.add(&mut condition);
+        let bound = self.bind(table, &mentions).await?;
+        dml::delete(&bound.target, self.filter(&bound, &bound.columns, condition)?, self.state).await
+    }
+
+    pub async fn update(
+        &mut self,
+        table: TargetName,
+        mut assignments: Assignments,
+        mut condition: Option<ast::Expr>,
+    ) -> Result<LogicalPlan> {
+        let mut mentions = Mentions::default();
+        assignments.iter_mut().map(|(_, value)| value).chain(&mut condition).for_each(|expr| mentions.add(expr));
+        let bound = self.bind(table, &mentions).await?;
+        dml::update(
+            &bound.target,
+            &self.assignments(&bound, &bound.columns, assignments)?,
+            self.filter(&bound, &bound.columns, condition)?,
+            self.state,
+        )
+    }
+
+    pub async fn merge(
+        &mut self,
+        Merge { evolves_schema, table, mut source, mut on, mut clauses }: Merge,
+    ) -> Result<LogicalPlan> {
+        let mut mentions = Mentions::default();
+        mentions.add(&mut source);
+        mentions.add(&mut on);
+        for clause in &mut clauses {
+            mentions.add(&mut clause.condition);
+            match &mut clause.action {
+                MergeAction::Update(assignments) => assignments.iter_mut().for_each(|(_, value)| mentions.add(value)),
+                MergeAction::Insert { values, .. } => mentions.add(values),
+                MergeAction::Delete | MergeAction::UpdateAll | MergeAction::InsertAll => {}
+            }
+        }
+        let (mut loaded, tables) = (self.target(&table.name).await?, self.load(&mentions).await);
+        self.accesses.reads.insert(loaded.object.clone());
+        let mut resolver = self.resolver(&tables);
+        resolver.add_table(&mut source)?;
+        let source =
+            SqlToRel::new(&tables.context).sql_statement_to_plan(ast::Statement::Query(select_from(source)?))?;
+        let from_source = Visible { bindings: resolver.take_tables(), schema: source.schema().as_ref().clone() };
+        if evolves_schema {
+            loaded.table = self.evolved(&*loaded.table, &source, &from_source.bindings, &clauses).await?;
+        }
+        let bound = self.bind_loaded(table, loaded, tables, &mentions)?;
+        let schema = from_source.schema.join(&bound.columns.schema);
+        let schema = schema.map_err(|error| {
+            Error::from(error).context("MERGE needs distinct aliases for its source and its target")
+        })?;
+        let from_both = Visible { bindings: [&from_source.bindings[..], &bound.columns.bindings].concat(), schema };
+
+        let mut planned = Vec::new();
+        for clause in clauses {
+            let visible = match clause.matching {
+                Matching::Matched => &from_both,
+                Matching::NotMatchedByTarget => &from_source,
+                Matching::NotMatchedBySource => &bound.columns,
+            };
+            let action = match clause.action {
+                MergeAction::Delete => ClauseAction::Delete,
+                MergeAction::Update(assignments) => {
+                    ClauseAction::Update(self.assignments(&bound, visible, assignments)?)
+                }
+                MergeAction::UpdateAll => {
+                    ClauseAction::Update(columns_by_name(&bound.target, &from_source, evolves_schema)?)
+                }
+                MergeAction::InsertAll => {
+                    ClauseAction::Insert(columns_by_name(&bound.target, &from_source, evolves_schema)?)
+                }
+                MergeAction::Insert { columns, values } => {
+                    let table = bound.target.table();
+                    let indexes = match &columns {
+                        Some(columns) => column_indexes(
+                            table.as_ref(),
+                            columns.iter().map(|name| bound.column_name(name)).collect::<Result<Vec<_>>>()?,
+                        )?,
+                        None => (0..bound.target.fields().len()).collect(),
+                    };
+                    check_width(table.as_ref(), indexes.len(), values.len())?;
+                    ClauseAction::Insert(self.column_values(&bound, visible, indexes, values)?)
+                }
+            };
+            let condition = clause.condition.map(|condition| self.value(&bound, visible, condition)).transpose()?;
+            planned.push(Clause { matching: clause.matching, condition, action });
+        }
+        dml::merge(&bound.target, source, self.filter(&bound, &from_both, Some(on))?, &planned, self.state)
+    }
+}
+
+impl Bound<'_> {
+    /// `column.field` of `target.column.field`. The target's name goes before a column's.
+    fn unqualified<'n>(&self, name: &'n [Ident]) -> &'n [Ident] {
+        let is_target = |length: &usize| self.columns.bindings.iter().any(|target| target.is_named(&name[..*length]));
+        &name[(0..name.len()).rev().find(is_target).unwrap_or(0)..]
+    }
+
+    fn column_name<'n>(&self, name: &'n [Ident]) -> Result<&'n Ident> {
+        match self.unqualified(name) {
+            [column] => Ok(column),
+            _ => Err(Error::unsupported(format!(
+                "cannot insert into {}: INSERT takes whole columns",
+                display_name(name)
+            ))),
+        }
+    }
+}
+
+fn of_one_row(expr: Expr) -> Result<Expr> {
+    match expr.exists(|inner| Ok(matches!(inner, Expr::AggregateFunction(_) | Expr::WindowFunction(_))))? {
+        true => Err(Error::invalid(format!(
+            "{} has an aggregate or window function, which belongs in a subquery here",
+            expr.human_display()
+        ))),
+        false => Ok(expr),
+    }
+}
+
+/// What `*` assigns: to every column of the target, the source's column of that name.
+fn columns_by_name(target: &Target, source: &Visible, may_lack: bool) -> Result<Vec<(usize, Expr)>> {
+    let mut values = Vec::new();
+    for (index, field) in target.fields().iter().enumerate() {
+        match pick(&Ident::new(&field.name), source.schema.columns(), |column: &Column| &column.name)? {
+            Some(column) => values.push((index, Expr::Column(column))),
+            None if may_lack => {}
+            None => {
+                return Err(Error::not_found(format!(
+                    "* needs every column of the target, and the source has no column {}",
+                    field.name
+                )));
+            }
+        }
+    }
+    Ok(values)
+}

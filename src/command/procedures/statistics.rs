@@ -1,0 +1,51 @@
+//! `compute_table_stats`.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::catalog::TableProvider;
+use datafusion::physical_plan::execute_stream;
+use datafusion::sql::sqlparser::ast::Ident;
+
+use crate::bind::arguments::Arguments;
+use crate::bind::columns::find_field;
+use crate::bind::planner::Planner;
+use crate::error::{Error, Result};
+use crate::scan::Provider;
+use crate::syntax::statement::display_name;
+use crate::table::report::texts;
+use crate::table::{Column, Field, Point, UTC};
+
+impl Planner<'_> {
+    pub(super) async fn compute_table_stats(
+        &mut self,
+        name: &[Ident],
+        arguments: &Arguments<'_, '_>,
+    ) -> Result<Vec<ArrayRef>> {
+        let table = self.table(name).await?.table;
+        let manifests = table.manifests("compute_table_stats")?;
+        let Some(id) = arguments.integer("snapshot_id")?.or(table.snapshot_id()) else {
+            return Ok(vec![texts::<&str>([])]);
+        };
+        let then = table.travel(&Point::SnapshotId(id)).await?;
+        let column = |field: &Field| {
+            let ty = field.ty.as_primitive().filter(|ty| ty.is_ordered())?.clone();
+            then.schema().fields.contains(field).then(|| (field.clone(), Column { id: field.id, ty }))
+        };
+        let named = |name: &Vec<Ident>| {
+            column(find_field(then.schema(), name, "count the values of")?).ok_or_else(|| {
+                Error::invalid(format!(
+                    "cannot count the values of {}, which is not a top-level column of a plain type",
+                    display_name(name)
+                ))
+            })
+        };
+        let (fields, columns): (Vec<_>, Vec<_>) = match &arguments.names("columns")?[..] {
+            [] => then.schema().fields.iter().filter_map(column).unzip(),
+            names => names.iter().map(named).collect::<Result<_>>()?,
+        };
+        let scan = Provider::of_columns(Arc::clone(&then), fields, UTC).scan(self.state, None, &[], None).await?;
+        let file = manifests.write_statistics(id, &columns, execute_stream(scan, self.state.task_ctx())?).await?;
+        Ok(vec![texts([Some(file)])])
+    }
+}

@@ -1,0 +1,154 @@
+//! The commands that change the session itself: its catalogs, settings, transaction and temporary objects.
+
+use std::sync::Arc;
+
+use datafusion::common::TableReference;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::CreateExternalTable;
+use datafusion::sql::sqlparser::ast::Ident;
+
+use super::Session;
+use super::settings::{self, Applied};
+use crate::bind::environment::Environment;
+use crate::bind::names::pick;
+use crate::bind::planner::Planner;
+use crate::bind::views::{Origin, View};
+use crate::catalog::DEFAULT_NAMESPACE;
+use crate::command::after_commit::follow_commit;
+use crate::error::{Context, Error, ErrorClass, Result};
+use crate::files::ExternalTable;
+use crate::storage::StorageProperties;
+use crate::syntax::statement::{Command, CreateView, display_name};
+use crate::table::Transaction;
+use crate::table::zone::time_zone;
+
+fn out_of_order(cause: &str) -> Error {
+    Error::of(ErrorClass::InvalidTransactionState, cause)
+}
+
+impl Session {
+    /// Runs any command. It leaves those that change a catalog to `planner`.
+    pub(super) async fn run(&self, command: Command, planner: &mut Planner<'_>) -> Result<()> {
+        let environment = planner.environment;
+        match command {
+            Command::Attach { name, options } => self.attach(&name.value, options).await,
+            Command::Detach { .. } if self.is_in_transaction() => {
+                Err(out_of_order("a catalog cannot be detached in a transaction; COMMIT or ROLLBACK first"))
+            }
+            Command::Detach { name, if_exists } => {
+                self.update(|environment| environment.catalogs.detach(&name, if_exists))
+            }
+            Command::Use(name) => {
+                let mut place = environment.catalogs.namespace(&name).await?;
+                if place.namespace.is_empty() {
+                    place = place.descend(&[Ident::new(DEFAULT_NAMESPACE)]).await?.0;
+                }
+                self.update(|environment| environment.catalogs.current = place);
+                Ok(())
+            }
+            Command::Begin => self.update(|environment| match environment.transaction {
+                Some(_) => Err(out_of_order("a transaction is open already")),
+                None => {
+                    environment.transaction = Some(Arc::new(Transaction::new()));
+                    Ok(())
+                }
+            }),
+            Command::Commit => {
+                planner.commit.watch.begin_sending()?;
+                for table in self.end_transaction()?.commit().await.context(|| "the transaction has ended")? {
+                    follow_commit(&*table, planner.state).await;
+                }
+                Ok(())
+            }
+            Command::Rollback => self.end_transaction().map(|transaction| transaction.roll_back()),
+            Command::Set { key, value } => self.set(&key, value).await,
+            Command::DropTable { name, .. } if environment.view(&name)?.is_some() => {
+                Err(Error::invalid(format!("{} is a view; use DROP VIEW", display_name(&name))))
+            }
+            Command::DropTable { name, .. }
+                if let [only] = &name[..]
+                    && let Some(registered) = pick(only, planner.temporary_names(), |name| name)? =>
+            {
+                Ok(self.context().deregister_table(TableReference::bare(registered)).map(drop)?)
+            }
+            Command::CreateView(create) if create.text.is_none() => {
+                self.create_temporary_view(create, environment, planner.state).await
+            }
+            Command::DropView { name, .. } if let Some(view) = environment.view(&name)? => {
+                self.update(|environment| environment.views.retain(|other| other.name != view.name));
+                Ok(())
+            }
+            of_catalog => {
+                planner.commit.watch.begin_sending()?;
+                Box::pin(planner.run(of_catalog)).await
+            }
+        }
+    }
+
+    async fn set(&self, key: &str, value: Option<String>) -> Result<()> {
+        if StorageProperties::is_meant_by(key) {
+            return self.storage.set_default(key, value);
+        }
+        let applied = settings::set(self.context(), key, value).await?;
+        self.update(|environment| match applied {
+            Applied::DynamicOverwrite(is_dynamic) => environment.overwrites_dynamically = is_dynamic,
+            Applied::WapBranch(branch) => environment.wap_branch = branch,
+            Applied::SnapshotProperty(key, Some(value)) => drop(environment.summary.insert(key, value)),
+            Applied::SnapshotProperty(key, None) => drop(environment.summary.remove(&key)),
+            Applied::ToDataFusion => {}
+        });
+        Ok(())
+    }
+
+    fn end_transaction(&self) -> Result<Arc<Transaction>> {
+        self.update(|environment| environment.transaction.take()).ok_or_else(|| out_of_order("no transaction is open"))
+    }
+
+    pub(super) async fn create_external_table(&self, create: &CreateExternalTable, state: &SessionState) -> Result<()> {
+        match self.context().table_exist(create.name.clone())? {
+            true if create.if_not_exists => return Ok(()),
+            true if !create.or_replace => {
+                return Err(Error::of(ErrorClass::TableAlreadyExists, format!("table {} already exists", create.name)));
+            }
+            _ => {}
+        }
+        let table = ExternalTable::new(create, &self.storage, time_zone(state.config_options()), state).await?;
+        self.context().deregister_table(create.name.clone())?;
+        Ok(self.context().register_table(create.name.clone(), Arc::new(table)).map(drop)?)
+    }
+
+    async fn create_temporary_view(
+        &self,
+        create: CreateView,
+        environment: &Environment,
+        state: &SessionState,
+    ) -> Result<()> {
+        let CreateView { name, or_replace, if_not_exists, columns, query, .. } = create;
+        let old = environment.view(&name)?;
+        if old.is_some() && !or_replace {
+            return if if_not_exists {
+                Ok(())
+            } else {
+                Err(Error::of(ErrorClass::TableAlreadyExists, format!("view {} already exists", display_name(&name))))
+            };
+        }
+        let view = View {
+            name: name.into_iter().map(|only| only.value).collect(),
+            columns: columns.into_iter().map(|(name, _)| name).collect(),
+            query,
+            catalogs: environment.catalogs.clone(),
+            is_new: false,
+            origin: Origin::Session,
+            table_columns: Default::default(),
+        };
+        let replace = |environment: &mut Environment| {
+            environment.views.retain(|other| old.is_none_or(|old| old.name != other.name));
+            environment.views.push(view.clone());
+        };
+        let mut trial = environment.clone();
+        replace(&mut trial);
+        Planner::new(&trial, state).expand(&View { is_new: true, ..view.clone() }).await?;
+        self.update(replace);
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! SET and RESET.
+
+use datafusion::arrow::array::timezone::Tz;
+use datafusion::logical_expr::{LogicalPlan, ResetVariable, SetVariable, Statement};
+use datafusion::prelude::SessionContext;
+
+use crate::error::{Error, Result};
+use crate::table::{SNAPSHOT_PROPERTY_SETTING, UTC, check_snapshot_property};
+
+const TIME_ZONE: &str = "datafusion.execution.time_zone";
+const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
+const WAP_BRANCH: &str = "spark.wap.branch";
+
+pub(super) enum Applied {
+    WapBranch(Option<String>),
+    SnapshotProperty(String, Option<String>),
+    ToDataFusion,
+    DynamicOverwrite(bool),
+}
+
+/// A `value` of `None` restores the default. An unknown key is an error, because ignoring one
+/// such as `spark.wap.id` would publish rows that were meant to be held back.
+pub(super) async fn set(context: &SessionContext, key: &str, value: Option<String>) -> Result<Applied> {
+    if let Some((_, name)) = key
+        .split_at_checked(SNAPSHOT_PROPERTY_SETTING.len())
+        .filter(|(start, _)| start.eq_ignore_ascii_case(SNAPSHOT_PROPERTY_SETTING))
+    {
+        return check_snapshot_property(name).map(|()| Applied::SnapshotProperty(name.to_owned(), value));
+    }
+    let statement = match (key.to_ascii_lowercase().as_str(), value) {
+        (key, mode) if key.eq_ignore_ascii_case(OVERWRITE_MODE) => {
+            return match mode.map(|mode| mode.to_ascii_lowercase()).as_deref() {
+                None | Some("static") => Ok(Applied::DynamicOverwrite(false)),
+                Some("dynamic") => Ok(Applied::DynamicOverwrite(true)),
+                Some(other) => Err(Error::invalid(format!("{OVERWRITE_MODE} is static or dynamic, not {other}"))),
+            };
+        }
+        (WAP_BRANCH, Some(branch)) if branch.is_empty() => {
+            return Err(Error::invalid(format!("a branch needs a name; RESET {WAP_BRANCH} goes back to main")));
+        }
+        (WAP_BRANCH, branch) => return Ok(Applied::WapBranch(branch)),
+        ("timezone" | "spark.sql.session.timezone" | TIME_ZONE, zone) => {
+            let zone = zone.filter(|zone| !zone.eq_ignore_ascii_case("utc")).unwrap_or_else(|| UTC.to_owned());
+            zone.parse::<Tz>().map_err(|_| {
+                Error::invalid(format!(
+                    "unknown time zone '{zone}'; use a name such as Europe/Paris or an offset such as +05:30"
+                ))
+            })?;
+            Statement::SetVariable(SetVariable { variable: TIME_ZONE.to_owned(), value: zone })
+        }
+        (key, _) if !key.contains('.') || key.starts_with("spark.") => {
+            return Err(Error::invalid(format!("unknown setting {key}"))
+                .suggesting(key, ["timezone", "spark.sql.session.timeZone", OVERWRITE_MODE, WAP_BRANCH]));
+        }
+        (key @ "datafusion.sql_parser.parse_float_as_decimal", None) => {
+            Statement::SetVariable(SetVariable { variable: key.to_owned(), value: "true".to_owned() })
+        }
+        (key, Some(value)) => Statement::SetVariable(SetVariable { variable: key.to_owned(), value }),
+        (key, None) => Statement::ResetVariable(ResetVariable { variable: key.to_owned() }),
+    };
+    context
+        .execute_logical_plan(LogicalPlan::Statement(statement))
+        .await
+        .map_err(|error| Error::from(error).context(format!("cannot set {key}")))?;
+    Ok(Applied::ToDataFusion)
+}

@@ -1,0 +1,6 @@
+//! SQL as text and as a tree. Nothing here looks up a name.
+
+pub(crate) mod parser;
+pub(crate) mod statement;
+pub(crate) mod type_names;
+pub(crate) mod visit;

@@ -1,0 +1,318 @@
+//! Statements as parsed. Queries and expressions inside them are sqlparser's.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::sql::parser::Statement as DataFusionStatement;
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, Ident, Query, TableFactor};
+
+use crate::catalog::CatalogOptions;
+use crate::dml::Matching;
+use crate::table::{Field, Format, NewRef, Transform, Type};
+
+/// A dotted name, as written.
+pub(crate) type Name = Vec<Ident>;
+pub(crate) type Properties = BTreeMap<String, String>;
+/// A value of `None` removes the property.
+pub(crate) type PropertyChanges = Vec<(String, Option<String>)>;
+pub(crate) type Assignments = Vec<(Name, Expr)>;
+
+pub(crate) enum Statement {
+    /// Runs at once and returns nothing.
+    Command(Command),
+    /// Becomes a plan, which runs when it is executed.
+    Plan(Planned),
+    /// An EXPLAIN of a placeholder query, which carries the options, and what to explain.
+    Explain(DataFusionStatement, Planned),
+    Show(Show),
+    /// Runs at once and returns rows.
+    Call(Call),
+}
+
+impl Statement {
+    /// Whether it changes, or would explain a change to, a catalog, a table or a file.
+    pub fn is_write(&self, is_temporary: impl Fn(&[Ident]) -> bool, procedure_writes: fn(&[Ident]) -> bool) -> bool {
+        use Command::*;
+        match self {
+            Self::Command(Attach { .. } | Detach { .. } | Use(_) | Set { .. } | Begin | Commit | Rollback)
+            | Self::Show(_) => false,
+            Self::Command(CreateView(view)) => view.text.is_some(),
+            Self::Command(DropView { name, .. }) => !is_temporary(name),
+            Self::Command(_) => true,
+            Self::Call(Call::Procedure { name, .. }) => procedure_writes(name),
+            Self::Call(_) => true,
+            Self::Plan(planned) | Self::Explain(_, planned) => match planned {
+                Planned::DataFusion(statement) => matches!(statement, DataFusionStatement::CopyTo(_)),
+                _ => true,
+            },
+        }
+    }
+}
+
+pub(crate) enum Command {
+    Attach {
+        name: Ident,
+        options: CatalogOptions,
+    },
+    Detach {
+        name: Ident,
+        if_exists: bool,
+    },
+    Use(Name),
+    Begin,
+    Commit,
+    Rollback,
+    /// A value of `None` restores the default.
+    Set {
+        key: String,
+        value: Option<String>,
+    },
+    CreateNamespace {
+        name: Name,
+        if_not_exists: bool,
+        properties: Properties,
+    },
+    DropNamespace {
+        name: Name,
+        if_exists: bool,
+        cascade: bool,
+    },
+    CreateTable(CreateTable),
+    DropTable {
+        name: Name,
+        if_exists: bool,
+        purge: bool,
+    },
+    CreateView(CreateView),
+    DropView {
+        name: Name,
+        if_exists: bool,
+    },
+    AlterTable {
+        name: Name,
+        if_exists: bool,
+        changes: Vec<Alteration>,
+    },
+    AlterView {
+        name: Name,
+        changes: PropertyChanges,
+    },
+    AlterNamespace {
+        name: Name,
+        changes: PropertyChanges,
+    },
+    Rename {
+        name: Name,
+        to: Name,
+        is_view: bool,
+        if_exists: bool,
+    },
+    /// The name is a table's or a view's, and then the column's.
+    CommentOnColumn {
+        name: Name,
+        comment: Option<String>,
+    },
+}
+
+pub(crate) enum Planned {
+    /// A query, COPY, CREATE EXTERNAL TABLE, or SHOW of DataFusion's own.
+    DataFusion(DataFusionStatement),
+    CreateTableAs(CreateTable, Box<Query>),
+    Insert(Insert),
+    /// An application's rows, whose columns are matched by name.
+    Append(Name, Arc<dyn TableProvider>),
+    Truncate(Name),
+    Delete {
+        table: TargetName,
+        condition: Option<Expr>,
+    },
+    Update {
+        table: TargetName,
+        assignments: Assignments,
+        condition: Option<Expr>,
+    },
+    Merge(Box<Merge>),
+    /// A write with options.
+    With(Properties, Box<Planned>),
+}
+
+pub(crate) enum Show {
+    Catalogs { like: Option<String> },
+    Namespaces { within: Option<Name>, like: Option<String> },
+    Tables { within: Option<Name>, like: Option<String>, views: bool },
+    Procedures { like: Option<String> },
+    Properties { name: Name, key: Option<String> },
+    Create(Name),
+    Describe(Box<Query>),
+    DescribeTable { name: Name, is_extended: bool },
+    History(Name),
+    Detail(Name),
+    DescribeNamespace { name: Name, is_extended: bool },
+}
+
+pub(crate) enum Call {
+    Procedure {
+        name: Name,
+        arguments: Vec<FunctionArg>,
+    },
+    Optimize {
+        table: Name,
+        condition: Option<Box<Expr>>,
+        z_order: Vec<Name>,
+    },
+    Vacuum {
+        table: Name,
+        retain_ms: Option<i64>,
+        is_dry_run: bool,
+    },
+    /// `clause` is that of time travel.
+    Restore {
+        table: Name,
+        clause: &'static str,
+        point: Box<Expr>,
+    },
+}
+
+pub(crate) struct CreateTable {
+    pub name: Name,
+    pub or_replace: bool,
+    pub if_not_exists: bool,
+    pub columns: Vec<ColumnDefinition>,
+    pub partitioning: Vec<PartitionTerm>,
+    /// `None` leaves it to the catalog.
+    pub format: Option<&'static dyn Format>,
+    pub location: Option<String>,
+    pub properties: Properties,
+}
+
+pub(crate) struct CreateView {
+    pub name: Name,
+    pub or_replace: bool,
+    pub if_not_exists: bool,
+    /// Names and comments.
+    pub columns: Vec<(String, Option<String>)>,
+    pub properties: Properties,
+    pub query: Box<Query>,
+    /// The query as written, to be stored. `None` for a temporary view.
+    pub text: Option<String>,
+}
+
+pub(crate) struct ColumnDefinition {
+    pub field: Field,
+    pub default: Option<Expr>,
+}
+
+/// A column, or a transform of one.
+pub(crate) struct Term {
+    pub source: Name,
+    pub transform: Transform,
+}
+
+pub(crate) struct PartitionTerm {
+    pub term: Term,
+    pub name: Option<String>,
+}
+
+pub(crate) struct SortTerm {
+    pub term: Term,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+/// One change of an ALTER TABLE.
+pub(crate) enum Alteration {
+    AddColumn {
+        parent: Name,
+        column: Box<ColumnDefinition>,
+        placement: Option<Placement>,
+        if_not_exists: bool,
+    },
+    DropColumn {
+        name: Name,
+        if_exists: bool,
+    },
+    Column(Name, ColumnChange),
+    Properties(PropertyChanges),
+    /// Drops a partition field, adds one, or both.
+    Partitioning {
+        old: Option<Term>,
+        new: Option<PartitionTerm>,
+    },
+    /// A `distribution` of `None` stays as it is.
+    Write {
+        distribution: Option<&'static str>,
+        order: Vec<SortTerm>,
+    },
+    Identifiers {
+        names: Vec<Name>,
+        is_dropped: bool,
+    },
+    /// Adds a CHECK constraint, or with no `condition` drops one.
+    Constraint {
+        name: Ident,
+        condition: Option<String>,
+        if_exists: bool,
+    },
+    Ref(NewRef),
+    DropRef {
+        kind: &'static str,
+        name: String,
+        if_exists: bool,
+    },
+}
+
+pub(crate) enum ColumnChange {
+    Name(String),
+    Type(Type),
+    Required(bool),
+    Comment(Option<String>),
+    Default(Option<Box<Expr>>),
+    Place(Placement),
+}
+
+pub(crate) enum Placement {
+    First,
+    After(Ident),
+}
+
+pub(crate) struct Insert {
+    pub table: Name,
+    pub overwrite: bool,
+    /// A column without a value is dynamic: the rows bring it.
+    pub partition: Vec<(Ident, Option<Expr>)>,
+    pub columns: Option<Vec<Ident>>,
+    pub by_name: bool,
+    pub query: Box<Query>,
+}
+
+pub(crate) struct TargetName {
+    pub name: Name,
+    pub alias: Option<Ident>,
+}
+
+pub(crate) struct Merge {
+    pub evolves_schema: bool,
+    pub table: TargetName,
+    pub source: TableFactor,
+    pub on: Expr,
+    pub clauses: Vec<MergeClause>,
+}
+
+pub(crate) struct MergeClause {
+    pub matching: Matching,
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+}
+
+pub(crate) enum MergeAction {
+    Delete,
+    Update(Assignments),
+    UpdateAll,
+    Insert { columns: Option<Vec<Name>>, values: Vec<Expr> },
+    InsertAll,
+}
+
+pub(crate) fn display_name(name: &[Ident]) -> String {
+    name.iter().map(Ident::to_string).collect::<Vec<_>>().join(".")
+}
