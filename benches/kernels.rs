@@ -12,6 +12,8 @@ mod selection;
 mod storage;
 #[path = "../src/table/mod.rs"]
 mod table;
+#[path = "../src/threads.rs"]
+mod threads;
 #[path = "../src/iceberg"]
 mod iceberg {
     pub mod spec;

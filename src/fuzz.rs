@@ -12,12 +12,13 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use crate::error::Result;
+use crate::iceberg::IcebergTable;
 use crate::iceberg::spec::manifest_list::{self, ManifestFile};
 use crate::iceberg::spec::{Json, manifest};
-use crate::iceberg::{IcebergTable, MetadataTable};
 use crate::session::Session;
 use crate::storage::Storage;
 use crate::syntax::parser::split_statements;
+use crate::table::METADATA_TABLES;
 use crate::table::{Column, FileStats, Positions, Table, vector};
 
 const QUICK_TRIES: u64 = 300;
@@ -96,7 +97,10 @@ async fn sample_table(warehouse: &Path) -> (Session, IcebergTable) {
     for statement in split_statements(script).0 {
         run(&session, statement).await.unwrap();
     }
-    (session, crate::catalog::table_at(&Storage::local(), warehouse.join("default/t").to_str().unwrap()).await.unwrap())
+    (
+        session,
+        crate::catalog::sql::table_at(&Storage::local(), warehouse.join("default/t").to_str().unwrap()).await.unwrap(),
+    )
 }
 
 #[tokio::test]
@@ -187,7 +191,7 @@ async fn table_metadata() {
     let turn = std::cell::Cell::new(0);
     let read = async |input: &[u8]| {
         std::fs::write(&path, input).unwrap();
-        let listing = MetadataTable::NAMES[turn.replace(turn.get() + 1) % MetadataTable::NAMES.len()];
+        let listing = METADATA_TABLES[turn.replace(turn.get() + 1) % METADATA_TABLES.len()];
         let session = Session::open(&folder)?;
         run(&session, "SELECT *, _partition, _row_id FROM t WHERE id > 0 AND d > 1 AND at > '2020-01-01'").await?;
         run(&session, &format!("FROM t.{listing}")).await?;

@@ -21,6 +21,9 @@
 //! # }
 //! ```
 //!
+//! [`Session::prepare`] gives a [`Statement`] instead, which can be looked at before it runs, and followed and
+//! cancelled while it does. An [`Engine`] has many sessions, which share its catalogs, memory and threads.
+//!
 //! # In an application's own session
 //!
 //! [`Session::with_state`] keeps the application's tables, functions, memory pool and object stores.
@@ -99,6 +102,7 @@ mod dialect;
 #[cfg(feature = "distributed")]
 mod distributed;
 mod dml;
+mod engine;
 mod error;
 mod files;
 mod functions;
@@ -115,6 +119,7 @@ pub mod slt;
 mod storage;
 mod syntax;
 mod table;
+mod threads;
 mod upkeep;
 mod write;
 
@@ -124,34 +129,26 @@ pub use datafusion;
 pub use bind::objects::{Object, ObjectKind};
 pub use bind::table_functions::table_functions;
 pub use catalog::CatalogOptions;
+pub use engine::{Engine, EngineBuilder};
 pub use error::{Error, ErrorClass, ErrorKind, Result};
-pub use session::Session;
+pub use session::{
+    CommitStatus, Parameter, PartitionLayout, Progress, Session, Statement, StatementHandle, StatementKind,
+};
 pub use table::METADATA_TABLES;
 
-/// What the shell needs beyond the API. It may change in any release.
-#[doc(hidden)]
-pub mod internal {
-    use datafusion::arrow::array::RecordBatch;
-
-    #[cfg(feature = "distributed")]
+/// The scheduler and the executors of a cluster, for a program that starts them itself.
+#[cfg(feature = "distributed")]
+pub mod cluster {
     pub use crate::distributed::{Address, Executor, Listener, Scheduler};
+}
+
+/// Shows values and types as the shell does.
+pub mod display {
+    pub use crate::table::display::{printable, type_name};
+}
+
+/// For programs that take SQL from people, as a shell or an editor does.
+pub mod script {
     pub use crate::error::nearest;
-    pub use crate::session::PartitionLayout;
     pub use crate::syntax::parser::{Splitter, split_statements};
-    use crate::table::arrays::printable as printable_array;
-
-    /// The rows with variants as JSON and geometries as WKT.
-    pub fn printable(rows: &RecordBatch) -> crate::Result<RecordBatch> {
-        let names = rows.schema_ref().fields().iter().map(|field| field.name());
-        let columns = names.zip(rows.columns()).map(|(name, column)| Ok((name, printable_array(column)?, true)));
-        match columns.collect::<crate::Result<Vec<_>>>()? {
-            none if none.is_empty() => Ok(rows.clone()),
-            columns => Ok(RecordBatch::try_from_iter_with_nullable(columns)?),
-        }
-    }
-
-    /// The type as DESCRIBE shows it.
-    pub fn type_name(data_type: &datafusion::arrow::datatypes::DataType) -> String {
-        crate::table::Type::describe(data_type)
-    }
 }

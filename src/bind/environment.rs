@@ -8,14 +8,14 @@ use datafusion::sql::sqlparser::ast::Ident;
 use super::catalogs::Catalogs;
 use super::names::pick;
 use super::views::View;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorClass, Result};
 use crate::table::Transaction;
 
 /// What statements change in a session. Each statement works on the one that it began with.
 #[derive(Debug, Clone)]
 pub(crate) struct Environment {
     pub catalogs: Catalogs,
-    pub views: Vec<View>,
+    pub views: Vec<Arc<View>>,
     pub variables: HashMap<String, String>,
     pub overwrites_dynamically: bool,
     pub wap_branch: Option<String>,
@@ -42,8 +42,15 @@ impl Environment {
     /// A temporary one.
     pub fn view(&self, name: &[Ident]) -> Result<Option<&View>> {
         match name {
-            [name] => pick(name, &self.views, |view| &view.name),
+            [name] => pick(name, self.views.iter().map(Arc::as_ref), |view| &view.name),
             _ => Ok(None),
+        }
+    }
+
+    pub fn check_may_write(&self) -> Result<()> {
+        match self.is_read_only {
+            true => Err(Error::of(ErrorClass::ReadOnlySession, "this statement writes, and the session is read-only")),
+            false => Ok(()),
         }
     }
 

@@ -29,6 +29,12 @@ pub(crate) struct Attached {
     pub table_defaults: BTreeMap<String, String>,
 }
 
+impl Attached {
+    pub fn in_session(&self, session: &Storage) -> Self {
+        Self { catalog: self.catalog.in_session(session), table_defaults: self.table_defaults.clone() }
+    }
+}
+
 /// Leaves out the location and the values, which may be secret.
 impl fmt::Debug for CatalogOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -77,6 +77,12 @@ impl Catalog for HadoopCatalog {
         &self.0.storage
     }
 
+    fn in_session(&self, session: &Storage) -> Arc<dyn Catalog> {
+        let mut tables = HadoopTables::clone(&self.0);
+        tables.storage = tables.storage.in_session(session);
+        Arc::new(Self(Arc::new(tables)))
+    }
+
     async fn namespaces(&self, parent: &[String]) -> Result<Vec<String>> {
         self.children(parent, false).await
     }

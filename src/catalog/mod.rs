@@ -47,6 +47,9 @@ pub(crate) trait Catalog: Debug + Send + Sync {
 
     fn storage(&self) -> &Storage;
 
+    /// The same catalog, on the same connections, but reaching files with the storage properties of another session.
+    fn in_session(&self, session: &Storage) -> Arc<dyn Catalog>;
+
     /// The names of the namespaces directly inside `parent`, sorted. An empty `parent` is the root.
     async fn namespaces(&self, parent: &[String]) -> Result<Vec<String>>;
 

@@ -45,6 +45,10 @@ struct Source {
 
 #[async_trait]
 impl Vendor for Source {
+    fn issuer(&self) -> Option<uuid::Uuid> {
+        Some(self.catalog.connection.id)
+    }
+
     async fn renew(&self, _: &Grant) -> Result<Grant> {
         let reply = self.catalog.send(Method::POST, self.path, Some(&self.body), Effect::Reads).await?;
         let (aws, expiry) = (&reply["aws_temp_credentials"], reply["expiration_time"].to_string());
@@ -200,6 +204,10 @@ impl Catalog for UnityCatalog {
 
     fn storage(&self) -> &Storage {
         &self.storage
+    }
+
+    fn in_session(&self, session: &Storage) -> Arc<dyn Catalog> {
+        Arc::new(Self { storage: self.storage.in_session(session), ..self.clone() })
     }
 
     fn default_format(&self) -> &'static dyn Format {

@@ -45,10 +45,12 @@ pub(super) struct Snapshot {
     pub zone: Arc<str>,
 }
 
-/// The newest snapshot that a session has seen, and the mark of its commit file, which changes if
+/// The newest snapshot that the engine has seen, and the mark of its commit file, which changes if
 /// the table is made anew.
-#[derive(Default)]
-struct Newest(Mutex<Option<(Arc<Snapshot>, String)>>);
+struct Newest {
+    snapshot: Arc<Snapshot>,
+    mark: String,
+}
 
 impl Snapshot {
     pub fn empty(protocol: Protocol, metadata: Metadata) -> Result<Self> {
@@ -99,6 +101,12 @@ impl Snapshot {
         self.properties().flag(property, false).unwrap_or(false) && self.protocol.has(feature)
     }
 
+    /// An estimate. Paths and statistics are held both as the log has them and decoded.
+    fn memory_size(&self) -> usize {
+        let size = |file: &LiveFile| 512 + 2 * (file.add.path.len() + file.add.stats.as_ref().map_or(0, String::len));
+        self.files.iter().map(size).sum::<usize>() + 4 * self.metadata.schema_string.len()
+    }
+
     pub fn tracks_rows(&self) -> bool {
         self.is_on("rowTracking", ROW_TRACKING)
     }
@@ -116,14 +124,15 @@ impl Snapshot {
         Ok(Self { version, ..Self::empty(protocol, metadata)?.with_files(&actions, storage, root).await? })
     }
 
-    /// Reads only the commits since the session last looked, if it can.
+    /// Reads only the commits since the engine last looked, if it can.
     pub async fn newest(storage: &Storage, root: &str) -> Result<Arc<Self>> {
-        let newest = storage.cached(root, "", async { Ok((Newest::default(), 4 << 20)) }).await?;
+        let slot = storage.cache_slot::<Newest>(root, "");
         let mark = async |version| storage.io().version(&log::commit_location(root, version)).await;
-        let (known, mut caught_up) = (newest.0.lock().clone(), None);
-        if let Some((known, old_mark)) = known {
+        let mut caught_up = None;
+        if let Some(newest) = slot.get() {
+            let known = Arc::clone(&newest.snapshot);
             let (now, mut next) = futures::try_join!(mark(known.version), log::read(storage, root, known.version + 1))?;
-            let mut snapshot = Some(Arc::clone(&known)).filter(|_| now.as_ref() == Some(&old_mark));
+            let mut snapshot = Some(Arc::clone(&known)).filter(|_| now.as_ref() == Some(&newest.mark));
             if next.is_none() && snapshot.is_some() {
                 return Ok(known);
             }
@@ -142,7 +151,9 @@ impl Snapshot {
             Some(snapshot) => snapshot,
             None => Arc::new(Self::load(storage, root, None).await?),
         };
-        *newest.0.lock() = mark(snapshot.version).await?.map(|mark| (Arc::clone(&snapshot), mark));
+        if let Some(mark) = mark(snapshot.version).await? {
+            slot.put(Newest { snapshot: Arc::clone(&snapshot), mark }, snapshot.memory_size());
+        }
         Ok(snapshot)
     }
 

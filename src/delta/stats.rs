@@ -138,7 +138,7 @@ pub(super) fn encode(file: &NewFile, columns: &Columns) -> Result<String> {
     ];
     let parts: std::collections::BTreeMap<_, _> =
         parts.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-    serde_json::to_string(&parts).map_err(Error::invalid)
+    serde_json::to_string(&parts).map_err(Error::internal)
 }
 
 /// For a file that is added again. One with a vector or with row ids must state its row count.
@@ -152,5 +152,5 @@ pub(super) fn loosened(file: &FileAction, record_count: u64) -> Result<String> {
     let mut all: Object = file.stats.as_ref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     let count = to_raw_value(&record_count).map_err(Error::invalid)?;
     all.extend([("numRecords".to_owned(), &*count), ("tightBounds".to_owned(), RawValue::FALSE)]);
-    serde_json::to_string(&all).map_err(Error::invalid)
+    serde_json::to_string(&all).map_err(Error::internal)
 }

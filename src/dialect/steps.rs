@@ -13,7 +13,7 @@ use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Sig
 use datafusion::physical_expr_common::datum::apply_cmp;
 
 use super::intervals;
-use crate::error::Error;
+use crate::error::{Error, ErrorClass};
 use crate::table::arrays::{canonical_nans, holds, masked_by};
 use crate::table::wire::any_arguments;
 
@@ -163,7 +163,11 @@ fn check_digits(array: ArrayRef) -> Result<ArrayRef> {
     match array.as_primitive_opt::<Decimal128Type>() {
         Some(sums) if sums.validate_decimal_precision(sums.precision()).is_err() => {
             let (precision, scale) = (sums.precision(), sums.scale());
-            Err(Error::invalid(format!("arithmetic overflow: a sum does not fit decimal({precision}, {scale})")).into())
+            Err(Error::of(
+                ErrorClass::ArithmeticOverflow,
+                format!("arithmetic overflow: a sum does not fit decimal({precision}, {scale})"),
+            )
+            .into())
         }
         _ => Ok(array),
     }

@@ -3,15 +3,12 @@
 use datafusion::error::DataFusionError;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorClass, ErrorKind};
 
 const OPENING: &str = "[nunatak:";
 /// With these escaped, a text survives being quoted any number of times.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'"').add(b'\'').add(b'\\').add(b'[').add(b']');
 const LOST: &str = "Lost";
-/// A task commits nothing, so it can meet no conflict.
-const KINDS: [ErrorKind; 5] =
-    [ErrorKind::InvalidInput, ErrorKind::NotFound, ErrorKind::Unsupported, ErrorKind::Cancelled, ErrorKind::Io];
 
 #[derive(Debug, Clone)]
 pub(super) enum Failure {
@@ -25,8 +22,8 @@ impl Failure {
     pub fn find(text: &str) -> Option<Self> {
         let (name, message) = text.split_once(OPENING)?.1.split_once(']')?.0.split_once(':')?;
         let message = percent_decode_str(message).decode_utf8_lossy();
-        match KINDS.into_iter().find(|kind| format!("{kind:?}") == name) {
-            Some(kind) => Some(Self::Error(Error::new(kind, message))),
+        match ErrorClass::ALL.iter().find(|class| class.name() == name) {
+            Some(class) => Some(Self::Error(Error::of(*class, message))),
             None => (name == LOST).then(|| Self::Lost(message.into_owned())),
         }
     }
@@ -50,9 +47,9 @@ impl From<Failure> for DataFusionError {
             Failure::Lost(cause) => Self::Execution(text(LOST, cause)),
             // Ballista tries such a task again.
             Failure::Error(error) if error.kind() == ErrorKind::Io => {
-                Self::IoError(std::io::Error::other(text("Io", error.message())))
+                Self::IoError(std::io::Error::other(text(error.class().name(), error.message())))
             }
-            Failure::Error(error) => Self::Execution(text(&format!("{:?}", error.kind()), error.message())),
+            Failure::Error(error) => Self::Execution(text(error.class().name(), error.message())),
         }
     }
 }

@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, lit,
 };
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, ErrorClass, Result};
 use crate::table::arrays::{checked_cast, masked_by, uuids_to_text, with_elements, with_entries};
 use crate::table::casts::{exact_cast, is_clock_type, local_texts};
 use crate::table::wire::any_arguments;
@@ -30,9 +30,10 @@ pub(crate) fn default_value(field: &Field, zone: &str) -> Result<Expr> {
     let data_type = field.ty.to_arrow(zone);
     match &field.write_default {
         Some(default) => Ok(lit(default.cast_to(&data_type)?)),
-        None if field.required => {
-            Err(Error::invalid(format!("column {} is NOT NULL and has no default, so it needs a value", field.name)))
-        }
+        None if field.required => Err(Error::of(
+            ErrorClass::NotNullViolation,
+            format!("column {} is NOT NULL and has no default, so it needs a value", field.name),
+        )),
         None => Ok(lit(ScalarValue::try_new_null(&data_type)?)),
     }
 }
@@ -136,7 +137,7 @@ fn convert(array: &ArrayRef, ty: &Type, zone: &str) -> Result<ArrayRef> {
         (DataType::Float64, Type::Primitive(Primitive::Float), _) => {
             let doubles = array.as_primitive::<Float64Type>();
             match doubles.iter().flatten().find(|value| value.is_finite() && (*value as f32).is_infinite()) {
-                Some(value) => Err(Error::invalid(format!("{value:e} is out of range"))),
+                Some(value) => Err(Error::of(ErrorClass::ArithmeticOverflow, format!("{value:e} is out of range"))),
                 None => Ok(Arc::new(doubles.unary::<_, Float32Type>(|value| value as f32))),
             }
         }

@@ -20,7 +20,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 pub(crate) use assign::{assign, default_value};
 pub(crate) use merge::{Clause, ClauseAction, Matching, merge};
 pub(crate) use nested::with_field;
-pub(crate) use sink::{on_top, write_of};
+pub(crate) use sink::{followed_by, on_top, written_table};
 pub(crate) use target::Target;
 #[cfg(feature = "distributed")]
 pub(crate) use {assign::Assign, nested::WithField};

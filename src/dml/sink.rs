@@ -15,25 +15,36 @@ use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, TableType, Write
 use datafusion::physical_plan::ExecutionPlan;
 
 use crate::error::Result;
-use crate::write::Write;
+use crate::table::Table;
+use crate::write::{AfterWrite, Write};
 
 pub(super) fn write(write: Write, input: LogicalPlan) -> Result<LogicalPlan> {
     write.table.write_settings()?;
-    let (name, schema, write) =
-        (write.table.name().to_owned(), write.result_schema().to_dfschema_ref()?, Arc::new(write));
-    let (planned, input_schema) = (Arc::clone(&write), Arc::clone(input.schema().inner()));
-    Ok(node(
-        input,
-        &name,
-        schema,
-        Sink { plan: Box::new(move |input| planned.plan(input)), input_schema, write: Some(write) },
-    ))
+    let name = write.table.name().to_owned();
+    let schema = write.result_schema().to_dfschema_ref()?;
+    let sink = Sink::of_write(Arc::new(write), None, Arc::clone(input.schema().inner()));
+    Ok(node(input, &name, schema, sink))
 }
 
-/// The write that a plan ends in, if it is one.
-pub(crate) fn write_of(plan: &LogicalPlan) -> Option<Arc<Write>> {
+fn write_of(plan: &LogicalPlan) -> Option<Arc<Write>> {
     let LogicalPlan::Dml(statement) = plan else { return None };
     source_as_provider(&statement.target).ok()?.downcast_ref::<Sink>()?.write.clone()
+}
+
+/// The table that a plan writes to, if it ends in a write.
+pub(crate) fn written_table(plan: &LogicalPlan) -> Option<Arc<dyn Table>> {
+    write_of(plan).map(|write| Arc::clone(&write.table))
+}
+
+/// The plan of a write, with what is to follow it. Any other plan stays as it is.
+pub(crate) fn followed_by(plan: LogicalPlan, after_write: Arc<dyn AfterWrite>) -> LogicalPlan {
+    match (write_of(&plan), plan) {
+        (Some(write), LogicalPlan::Dml(statement)) => {
+            let sink = Sink::of_write(write, Some(after_write), statement.target.schema());
+            LogicalPlan::Dml(DmlStatement { target: provider_as_source(Arc::new(sink)), ..statement })
+        }
+        (_, other) => other,
+    }
 }
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -63,6 +74,13 @@ struct Sink {
     plan: Box<dyn Fn(Plan) -> Result<Plan> + Send + Sync>,
     input_schema: SchemaRef,
     write: Option<Arc<Write>>,
+}
+
+impl Sink {
+    fn of_write(write: Arc<Write>, after_write: Option<Arc<dyn AfterWrite>>, input_schema: SchemaRef) -> Self {
+        let planned = Arc::clone(&write);
+        Self { plan: Box::new(move |input| planned.plan(input, after_write.clone())), input_schema, write: Some(write) }
+    }
 }
 
 impl std::fmt::Debug for Sink {

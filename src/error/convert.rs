@@ -36,6 +36,10 @@ impl From<DataFusionError> for Error {
             {
                 no_such_column(field, valid_fields, field.spans().first().map_or(span, to_span))
             }
+            // DataFusion calls it a fault of its own when a call fits none of a function's signatures.
+            DataFusionError::Internal(what) if is_from_type_coercion(&error) => {
+                Self::of(ErrorClass::InvalidStatement, for_people(what))
+            }
             DataFusionError::Internal(what) => Self::internal(without_debug_text(what)),
             DataFusionError::ExecutionJoin(cause) => task_failed_at(cause),
             DataFusionError::NotImplemented(what) => {
@@ -44,10 +48,21 @@ impl From<DataFusionError> for Error {
             DataFusionError::ResourcesExhausted(what) => {
                 Self::of(ErrorClass::OutOfMemory, format!("the memory limit is too low for this statement: {what}"))
             }
-            _ => Self::of(class_of(root), without_debug_text(&root.message())).at(span),
+            _ => Self::of(class_of(root), for_people(&root.message())).at(span),
         };
         converted.caused_by(error)
     }
+}
+
+fn is_from_type_coercion(error: &DataFusionError) -> bool {
+    matches!(error, DataFusionError::Context(rule, cause) if rule == "type_coercion" || is_from_type_coercion(cause))
+}
+
+/// Without the labels of the inner errors that DataFusion has pasted into a message, such as a plea to report a bug.
+fn for_people(message: &str) -> String {
+    let plea = DataFusionError::Internal(String::new()).message().into_owned();
+    let plain = message.replace(&plea, "").replace("Internal error: ", "");
+    without_debug_text(&plain.replace(",Error during planning: ", " ").replace("Error during planning: ", ""))
 }
 
 fn class_of(root: &DataFusionError) -> ErrorClass {

@@ -14,9 +14,10 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use super::Format;
 use crate::catalog::FORMATS;
-use crate::error::{Error, Result, task_failed};
+use crate::error::{Error, Result};
 use crate::storage::location::local_path;
 use crate::storage::{ODD_KEY, is_folder, odd_key};
+use crate::threads::BlockingPool;
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 const MATCHING: MatchOptions =
@@ -108,7 +109,7 @@ pub(super) async fn list(path: &str, state: &dyn Session) -> Result<Listing> {
                 Some((rest, home)) => home.join(rest),
                 None => local_path(path)?.to_owned(),
             };
-            let files = tokio::task::spawn_blocking(move || on_disk(&path)).await.map_err(task_failed)??;
+            let files = BlockingPool::Disk.run(move || on_disk(&path)).await??;
             (ObjectStoreUrl::local_filesystem(), files)
         }
     };

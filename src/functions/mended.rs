@@ -25,6 +25,8 @@ use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Sig
 use super::far_times;
 use super::repairs::{changed, repair};
 use super::timestamps::Maker;
+use crate::error::{Error, ErrorClass};
+use crate::table::Type;
 use crate::table::arrays::{holds, masked_by};
 use crate::table::casts::exact_cast;
 
@@ -110,7 +112,12 @@ impl Mended {
 
     /// The arguments as DataFusion's function takes them.
     fn stock_fields(&self, fields: &[FieldRef]) -> Result<Vec<FieldRef>> {
-        let mut coerced = fields_with_udf(fields, self.stock.as_ref())?;
+        // DataFusion calls it a fault of its own when the arguments fit none of a function's signatures.
+        let mut coerced = fields_with_udf(fields, self.stock.as_ref()).map_err(|_| {
+            let types: Vec<_> = fields.iter().map(|field| Type::describe(field.data_type())).collect();
+            let cause = format!("{} cannot take arguments of the types ({})", self.stock.name(), types.join(", "));
+            Error::of(ErrorClass::InvalidStatement, cause).about(self.stock.name())
+        })?;
         if let (Mend::AnyCentury, Some(own), Some(coerced)) = (self.mend, fields.get(1), coerced.get_mut(1))
             && let DataType::Timestamp(_, zone) = coerced.data_type()
         {

@@ -15,7 +15,7 @@ use datafusion::logical_expr::{ColumnarValue, Expr, ReturnFieldArgs, ScalarFunct
 use datafusion::logical_expr::{Signature, Volatility};
 
 use super::{invoke, texts};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, ErrorClass, Result};
 use crate::table::arrays::{checked_cast, wrong_shape};
 use crate::table::casts::{count_of, exact_cast, instant_of, parse_instant, per_second};
 use crate::table::zone::time_zone;
@@ -108,7 +108,7 @@ fn instants(values: &ArrayRef, counts: Option<TimeUnit>, to: &DataType) -> Resul
                 .all(|count| whole_second(count, per_second(*unit)).is_some())
             {
                 true => checked_cast(&units, to),
-                false => Err(Error::invalid("a time is out of range")),
+                false => Err(Error::of(ErrorClass::ArithmeticOverflow, "a time is out of range")),
             }
         }
         (ty, ..) if ty.is_string() || matches!(ty, DataType::Null | DataType::Date32 | DataType::Timestamp(..)) => {

@@ -100,7 +100,7 @@ impl IcebergTable {
         commit: TableCommit,
     ) -> Result<Self> {
         let metadata = update::apply(old.map(Self::metadata), &commit.updates, 0)
-            .ok_or_else(|| Error::invalid("the table's definition reuses an id"))?;
+            .ok_or_else(|| Error::internal("the table's definition reuses an id"))?;
         let stored = StoredTable {
             metadata: Arc::new(metadata),
             metadata_location: None,

@@ -84,7 +84,7 @@ impl IcebergTable {
         let counts = [added_files.len(), added_files.iter().map(|file| &file.partition).collect::<HashSet<_>>().len()];
         let mut definition = self.definition()?;
         if Some(&mapping) != self.name_mapping() {
-            definition.set_property(NAME_MAPPING, Some(serde_json::to_string(&mapping).map_err(Error::invalid)?))?;
+            definition.set_property(NAME_MAPPING, Some(serde_json::to_string(&mapping).map_err(Error::internal)?))?;
         }
         // Looking for duplicates has read the whole table, as a MERGE would.
         let (operation, read_filter) = if refuses_duplicates {

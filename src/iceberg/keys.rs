@@ -55,7 +55,7 @@ impl IcebergTable {
             }
             keys.retain(|_, (_, time)| *time >= oldest);
             if !keys.is_empty() {
-                let json = serde_json::to_string(&keys).map_err(Error::invalid)?;
+                let json = serde_json::to_string(&keys).map_err(Error::internal)?;
                 inherited.insert(format!("{INHERITED_KEYS}{}", heir.snapshot_id), json);
             }
         }

@@ -53,7 +53,7 @@ impl Manifest {
                 summaries.0.lock().entry(column.clone()).or_insert_with(|| manifest.summary(column)).clone()
             })
         };
-        if let Some(manifest) = storage.peek::<Self>(&file.path, &inherited) {
+        if let Some(manifest) = storage.cache_slot::<Self>(&file.path, &inherited).get() {
             return Ok(if might_match(&manifest) { manifest } else { Arc::default() });
         }
         // Of a manifest that is ruled out only the summary stays, so a point query on a huge table

@@ -98,7 +98,7 @@ pub(super) async fn update(source: &dyn Table, folder: &str) -> Result<Arc<dyn T
         }
     }
     let mapping =
-        serde_json::to_string(&NameMapping::of(&schema.fields, &details.stored_names)).map_err(Error::invalid)?;
+        serde_json::to_string(&NameMapping::of(&schema.fields, &details.stored_names)).map_err(Error::internal)?;
     let properties = [
         (MIRROR_SOURCE, details.location.as_str()),
         ("gc.enabled", "false"),

@@ -11,6 +11,7 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 
 use super::cardinality::Estimate;
 use super::sort_merge;
+use crate::engine::LimitSource;
 
 /// What the hash table itself takes for each row.
 const ENTRY_BYTES: f64 = 32.0;
@@ -19,7 +20,10 @@ const MAX_SHARED_ROWS: f64 = 2e6;
 
 #[derive(Debug)]
 pub(super) struct JoinSides {
-    pub memory_limit: Option<usize>,
+    /// A join whose hash table would be larger sorts its sides instead, which can spill.
+    max_table_bytes: Option<usize>,
+    /// Whether a side of unknown size counts as too large.
+    expects_the_worst: bool,
 }
 
 impl PhysicalOptimizerRule for JoinSides {
@@ -42,6 +46,16 @@ impl PhysicalOptimizerRule for JoinSides {
 }
 
 impl JoinSides {
+    pub fn new(memory_limit: Option<usize>, source: LimitSource) -> Self {
+        match source {
+            // Sorting is much slower, and estimates are often too high, so it is only for a join that cannot fit.
+            LimitSource::Default => Self { max_table_bytes: memory_limit, expects_the_worst: false },
+            LimitSource::User => {
+                Self { max_table_bytes: memory_limit.map(|bytes| bytes / 4), expects_the_worst: memory_limit.is_some() }
+            }
+        }
+    }
+
     fn choose(&self, join: &HashJoinExec, config: &ConfigOptions) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         if join.null_aware || !join.dynamic_expressions_produced().is_empty() {
             return Ok(None);
@@ -49,7 +63,7 @@ impl JoinSides {
         let (left, right) = match (Estimate::of(join.left().as_ref()), Estimate::of(join.right().as_ref())) {
             (Some(left), Some(right)) => (left, right),
             // A side of unknown size, such as a stream, may be too large for the limit.
-            (left, right) if self.memory_limit.is_some() => {
+            (left, right) if self.expects_the_worst => {
                 (left.unwrap_or_else(Estimate::unbounded), right.unwrap_or_else(Estimate::unbounded))
             }
             _ => return Ok(None),
@@ -61,9 +75,7 @@ impl JoinSides {
         let build = if swaps { right } else { left };
 
         // A hash table cannot spill, and building one copies its rows once.
-        if self.memory_limit.is_some_and(|limit| table_bytes(&build) * 4.0 > limit as f64)
-            && !join.contains_projection()
-        {
+        if self.max_table_bytes.is_some_and(|most| table_bytes(&build) > most as f64) && !join.contains_projection() {
             return sort_merge::instead_of(join).map(Some);
         }
         let can_partition = config.optimizer.repartition_joins && config.execution.target_partitions > 1;

@@ -23,6 +23,7 @@ pub(crate) use self::{
     few_groups::FewGroupsExec,
     forget::{ForgetExec, Kept},
 };
+use crate::engine::LimitSource;
 
 /// A join on integers that span at most this many values indexes an array in place of hashing.
 /// At four bytes each, that is about what a processor's last cache holds.
@@ -31,9 +32,11 @@ const MAX_DIRECT_JOIN_RANGE: usize = 1 << 23;
 /// Builds on `state` as `then` leaves it. Settings that the application changed stay as they are.
 pub(crate) fn install(
     mut state: SessionState,
+    limit: MemoryLimit,
+    source: LimitSource,
     then: impl FnOnce(SessionState) -> SessionStateBuilder,
 ) -> SessionStateBuilder {
-    let memory_limit = match state.runtime_env().memory_pool.memory_limit() {
+    let memory_limit = match limit {
         MemoryLimit::Finite(bytes) => Some(bytes),
         MemoryLimit::Infinite | MemoryLimit::Unknown => None,
     };
@@ -45,7 +48,7 @@ pub(crate) fn install(
     }
     let mut rules = state.physical_optimizers().to_vec();
     if let Some(selection) = rules.iter().position(|rule| rule.name() == "join_selection") {
-        rules.insert(selection + 1, Arc::new(joins::JoinSides { memory_limit }));
+        rules.insert(selection + 1, Arc::new(joins::JoinSides::new(memory_limit, source)));
     }
     // It keeps the top groups by any column of the sort key's name, and does so below a window too.
     rules.retain(|rule| rule.name() != "LimitAggregation");

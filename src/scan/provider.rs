@@ -35,7 +35,8 @@ pub(crate) struct Provider {
     /// Set if the provider follows the table.
     latest: Option<Mutex<Option<LatestRead>>>,
     reads: Option<Arc<ReadLog>>,
-    after_write: Option<Arc<dyn AfterWrite>>,
+    /// What follows its writes, or why it must not write.
+    after_write: Option<Result<Arc<dyn AfterWrite>>>,
     left_out: HashSet<Arc<str>>,
     /// To read in place of the table's own.
     files: Option<Vec<Arc<ScanFile>>>,
@@ -66,7 +67,7 @@ impl Provider {
     }
 
     /// Reads the newest version at each query, as the columns that the table has now.
-    pub fn following(table: Arc<dyn Table>, after_write: Arc<dyn AfterWrite>, zone: &str) -> Self {
+    pub fn following(table: Arc<dyn Table>, after_write: Result<Arc<dyn AfterWrite>>, zone: &str) -> Self {
         Self { latest: Some(Mutex::default()), after_write: Some(after_write), ..Self::pinned(table, Vec::new(), zone) }
     }
 
@@ -175,6 +176,7 @@ impl TableProvider for Provider {
         input: Arc<dyn ExecutionPlan>,
         mode: InsertOp,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let after_write = self.after_write.clone().transpose()?;
         let table = self.version(session).await?;
         if *table.schema() != self.columns {
             return Err(Error::conflict(format!(
@@ -203,7 +205,6 @@ impl TableProvider for Provider {
         };
         let mut write = Write::new(table, operation, Layout::NewRows, reads);
         write.count_only = true;
-        self.after_write.iter().for_each(|after_write| write.follow_with(Arc::clone(after_write)));
-        Ok(Arc::new(write).plan(input)?)
+        Ok(Arc::new(write).plan(input, after_write)?)
     }
 }

@@ -137,7 +137,7 @@ impl<'a> PlannedScan<'a> {
             for (split, bytes) in splits_of(group).filter(|(split, _)| split.file.might_match(&keys)) {
                 list.add(split, bytes, &mut known)?;
             }
-            serde_json::to_vec(&list).map_err(Error::invalid)
+            serde_json::to_vec(&list).map_err(Error::internal)
         };
         self.0.file_groups.iter().map(list).collect()
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::CreateExternalTable;
+use datafusion::logical_expr::{CreateExternalTable, DdlStatement, LogicalPlan};
 use datafusion::sql::sqlparser::ast::Ident;
 
 use super::Session;
@@ -31,7 +31,7 @@ impl Session {
     pub(super) async fn run(&self, command: Command, planner: &mut Planner<'_>) -> Result<()> {
         let environment = planner.environment;
         match command {
-            Command::Attach { name, options } => self.attach(&name.value, options).await,
+            Command::Attach { name, options } => Box::pin(self.attach(&name.value, options)).await,
             Command::Detach { .. } if self.is_in_transaction() => {
                 Err(out_of_order("a catalog cannot be detached in a transaction; COMMIT or ROLLBACK first"))
             }
@@ -89,6 +89,11 @@ impl Session {
         if StorageProperties::is_meant_by(key) {
             return self.storage.set_default(key, value);
         }
+        if !self.is_alone && key.to_ascii_lowercase().starts_with("datafusion.runtime.") {
+            let cause =
+                format!("{key} belongs to the engine, which other sessions share, so one session cannot set it");
+            return Err(Error::of(ErrorClass::PermissionDenied, cause));
+        }
         let applied = settings::set(self.context(), key, value).await?;
         self.update(|environment| match applied {
             Applied::DynamicOverwrite(is_dynamic) => environment.overwrites_dynamically = is_dynamic,
@@ -104,7 +109,11 @@ impl Session {
         self.update(|environment| environment.transaction.take()).ok_or_else(|| out_of_order("no transaction is open"))
     }
 
-    pub(super) async fn create_external_table(&self, create: &CreateExternalTable, state: &SessionState) -> Result<()> {
+    pub(super) async fn create_external_table(&self, create: CreateExternalTable, state: &SessionState) -> Result<()> {
+        if !create.file_type.eq_ignore_ascii_case("parquet") {
+            let plan = LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create.into()));
+            return Ok(self.context().execute_logical_plan(plan).await.map(drop)?);
+        }
         match self.context().table_exist(create.name.clone())? {
             true if create.if_not_exists => return Ok(()),
             true if !create.or_replace => {
@@ -112,7 +121,7 @@ impl Session {
             }
             _ => {}
         }
-        let table = ExternalTable::new(create, &self.storage, time_zone(state.config_options()), state).await?;
+        let table = ExternalTable::new(&create, &self.storage, time_zone(state.config_options()), state).await?;
         self.context().deregister_table(create.name.clone())?;
         Ok(self.context().register_table(create.name.clone(), Arc::new(table)).map(drop)?)
     }
@@ -143,7 +152,7 @@ impl Session {
         };
         let replace = |environment: &mut Environment| {
             environment.views.retain(|other| old.is_none_or(|old| old.name != other.name));
-            environment.views.push(view.clone());
+            environment.views.push(Arc::new(view.clone()));
         };
         let mut trial = environment.clone();
         replace(&mut trial);

@@ -1,157 +1,96 @@
-//! The operations of a history, and what they would do one at a time.
+//! Decides whether a history could have happened one operation at a time.
+//!
+//! It knows nothing of formats or commits. It sees only when each operation began and ended, what it returned, and what
+//! the tables hold in the end, and it searches for a serial order that explains all of that.
 
-use rand::Rng;
-use rand::rngs::StdRng;
+use std::collections::BTreeSet;
 
-use crate::error::{ErrorKind, Result};
-
-pub const TABLES: [&str; 2] = ["a", "b"];
-pub const FIRST_KEYS: i64 = 4;
-
-/// Sorted pairs of `k` and `v`.
-pub type Rows = Vec<(i64, i64)>;
-type State = [Rows; 2];
-
-#[derive(Debug, Clone, Copy)]
-pub enum Kind {
-    Read,
-    Insert,
-    /// Of the keys from `k` up. Two of them give different values in different orders.
-    Update,
-    Delete,
-    Upsert,
-    /// Sets one key to the sum of the table.
-    Total,
-    /// A transaction that takes a key from one table, adds it to the other and changes it there.
-    Move,
-    Upkeep(&'static str),
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Operation {
-    kind: Kind,
-    table: usize,
-    k: i64,
-    v: i64,
-}
+use super::operation::{Kind, Operation, Rows, Setup, State, first_state};
+use crate::error::{ErrorClass, ErrorKind, Result};
 
 #[derive(Debug)]
 pub struct Record {
     pub operation: Operation,
-    /// How many commits the catalog had applied.
+    /// Ticks of a clock that all the actors share.
     pub began: usize,
     pub ended: usize,
-    /// The places of its own among them.
-    pub commits: Vec<usize>,
-    pub outcome: Result<Rows>,
+    /// Whether the disk or the catalog was made to fail during it.
+    pub met_fault: bool,
+    pub outcome: Result<Answer>,
 }
 
-impl Operation {
-    pub fn random(random: &mut StdRng) -> Self {
-        use Kind::*;
-        let compact = Upkeep("rewrite_data_files('TABLE', options => map('rewrite-all', 'true'))");
-        let kinds = [
-            Read,
-            Insert,
-            Insert,
-            Update,
-            Update,
-            Delete,
-            Delete,
-            Upsert,
-            Total,
-            Move,
-            compact,
-            compact,
-            Upkeep("rewrite_position_delete_files('TABLE', map('rewrite-all', 'true'))"),
-            Upkeep("rewrite_manifests('TABLE')"),
-            Upkeep("expire_snapshots('TABLE', TIMESTAMP '2999-01-01')"),
-        ];
-        let (kind, table) = (kinds[random.random_range(0..kinds.len())], usize::from(random.random_bool(0.15)));
-        Self { kind, table, k: random.random_range(0..FIRST_KEYS + 2), v: random.random_range(2..1000) }
-    }
-
-    pub fn sql(self) -> Vec<String> {
-        let Self { kind, table, k, v } = self;
-        let (t, other) = (TABLES[table], TABLES[1 - table]);
-        vec![match kind {
-            Kind::Read => format!("FROM {t}"),
-            Kind::Insert => format!("INSERT INTO {t} VALUES ({k}, {v})"),
-            Kind::Update => format!("UPDATE {t} SET v = v * 2 + {v} WHERE k >= {k}"),
-            Kind::Delete => format!("DELETE FROM {t} WHERE k = {k}"),
-            Kind::Upsert => format!(
-                "MERGE INTO {t} USING (SELECT {k} AS k, {v} AS v) s ON {t}.k = s.k
-                 WHEN MATCHED THEN UPDATE SET v = {t}.v * 3 + s.v WHEN NOT MATCHED THEN INSERT *"
-            ),
-            Kind::Total => format!("UPDATE {t} SET v = (SELECT sum(v) FROM {t}) WHERE k = {k}"),
-            Kind::Upkeep(call) => format!("CALL system.{}", call.replace("TABLE", t)),
-            Kind::Move => {
-                return vec![
-                    "BEGIN".to_owned(),
-                    format!("INSERT INTO {other} SELECT * FROM {t} WHERE k = {k}"),
-                    format!("DELETE FROM {t} WHERE k = {k}"),
-                    format!("UPDATE {other} SET v = v + {v} WHERE k = {k}"),
-                    "COMMIT".to_owned(),
-                ];
-            }
-        }]
-    }
-
-    fn apply(self, mut state: State) -> State {
-        let Self { kind, table, k, v } = self;
-        let set = |rows: &mut Rows, value: &dyn Fn(i64) -> i64| {
-            rows.iter_mut().filter(|row| row.0 == k).for_each(|row| row.1 = value(row.1))
-        };
-        let rows = &mut state[table];
-        match kind {
-            Kind::Read | Kind::Upkeep(_) => {}
-            Kind::Upsert if rows.iter().any(|row| row.0 == k) => set(rows, &|old| old * 3 + v),
-            Kind::Insert | Kind::Upsert => rows.push((k, v)),
-            Kind::Update => rows.iter_mut().filter(|row| row.0 >= k).for_each(|row| row.1 = row.1 * 2 + v),
-            Kind::Delete => rows.retain(|row| row.0 != k),
-            Kind::Total => {
-                let total = rows.iter().map(|row| row.1).sum();
-                set(rows, &|_| total);
-            }
-            Kind::Move => {
-                let moved: Rows = rows.extract_if(.., |row| row.0 == k).collect();
-                state[1 - table].extend(moved);
-                set(&mut state[1 - table], &|old| old + v);
-            }
-        }
-        state.iter_mut().for_each(|rows| rows.sort());
-        state
-    }
+/// What an operation's last statement returned.
+#[derive(Debug, Default)]
+pub struct Answer {
+    pub rows: Rows,
+    pub count: Option<usize>,
 }
 
-/// Gives what the tables must hold in the end.
-pub fn check(records: &[Record]) -> Result<State, String> {
-    let mut commits: Vec<_> =
-        records.iter().flat_map(|record| record.commits.iter().map(|at| (*at, record.operation))).collect();
-    commits.sort_by_key(|(at, _)| *at);
-    let mut states = vec![TABLES.map(|_| (0..FIRST_KEYS).map(|k| (k, 1)).collect::<Rows>())];
-    for (at, operation) in commits {
-        states.push(operation.apply(states[at].clone()));
+/// The rows and the added columns of each table that exists.
+pub type Found = [Option<(Rows, BTreeSet<String>)>; 2];
+
+impl Record {
+    fn may_have_effect(&self) -> bool {
+        self.outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::CommitUnknown)
     }
-    for record @ Record { operation, began, ended, commits, outcome } in records {
-        let seen = &states[*began..=*ended];
-        // A transaction reads each table as of its first use, so one that writes nothing may see them at two times.
-        let changes_nothing = |state: &State| operation.apply(state.clone()) == *state;
-        let pairs = || seen.iter().flat_map(|a| seen.iter().map(|b| [a[0].clone(), b[1].clone()]));
-        let is_allowed = match (outcome.as_ref().map_err(|error| (error.kind(), error.to_string())), commits.len()) {
-            (Ok(rows), 0) if matches!(operation.kind, Kind::Read) => {
-                seen.iter().any(|state| state[operation.table] == *rows)
-            }
-            (Ok(_), 0) => pairs().any(|state| changes_nothing(&state)),
-            (Ok(_), 1) | (Err((ErrorKind::CommitUnknown, _)), 0 | 1) | (Err((ErrorKind::Conflict, _)), 0) => true,
-            (Err((ErrorKind::Io, cause)), 0) => cause.contains("injected"),
-            // Expiry has taken the snapshot that it was reading.
-            (Err((ErrorKind::NotFound, cause)), 0) => cause.contains("cannot read") && ended > began,
+
+    /// Whether something in the history accounts for its error, if it has one.
+    fn has_fair_outcome(&self, records: &[Self]) -> bool {
+        let Err(error) = &self.outcome else { return true };
+        let earlier = || records.iter().filter(|other| other.began < self.ended && !std::ptr::eq(*other, self));
+        let concurrent = || earlier().filter(|other| other.ended > self.began);
+        let was_dropped = earlier().any(|other| other.operation.kind == Kind::Drop && other.may_have_effect());
+        let deletes_files = |other: &Self| matches!(other.operation.kind, Kind::Upkeep(_, true));
+        match (error.kind(), self.operation.kind) {
+            (ErrorKind::Io | ErrorKind::CommitUnknown, _) => self.met_fault,
+            (ErrorKind::Conflict, _) => concurrent().next().is_some(),
+            (ErrorKind::NotFound, Kind::Restore) => was_dropped || earlier().any(deletes_files),
+            (ErrorKind::NotFound, _) => was_dropped || concurrent().any(deletes_files),
+            (_, Kind::Create) => error.class() == ErrorClass::TableAlreadyExists,
+            (_, Kind::Replace) => error.class() == ErrorClass::TableAlreadyExists && was_dropped,
             _ => false,
-        };
-        if !is_allowed {
-            return Err(format!("the model has no place for {record:?}"));
         }
     }
-    Ok(states.pop().unwrap())
+
+    /// The state after it, if its answer is the one that it would give in `state`.
+    fn replay(&self, state: &State, setups: &[Setup; 2]) -> Option<State> {
+        let (next, count) = self.operation.apply(state.clone(), setups)?;
+        let fits = match &self.outcome {
+            Ok(answer) if self.operation.kind == Kind::Read => {
+                answer.rows == state[self.operation.table].as_ref()?.rows
+            }
+            Ok(answer) => count.is_none() || answer.count == count,
+            Err(_) => true,
+        };
+        fits.then_some(next)
+    }
+}
+
+pub fn check(records: &[Record], setups: &[Setup; 2], found: &Found) -> Result<(), String> {
+    if let Some(unfair) = records.iter().find(|record| !record.has_fair_outcome(records)) {
+        return Err(format!("nothing accounts for the error of {unfair:?}"));
+    }
+    // One that certainly failed must have had no effect, and upkeep never has one.
+    let counts = |record: &&Record| record.may_have_effect() && !matches!(record.operation.kind, Kind::Upkeep(..));
+    let pending: Vec<_> = records.iter().filter(counts).collect();
+    match has_serial_order(&pending, &first_state(), setups, found) {
+        true => Ok(()),
+        false => Err(format!("{NO_SERIAL_ORDER}, which end with {found:?}")),
+    }
+}
+
+pub const NO_SERIAL_ORDER: &str = "no serial order explains these operations";
+
+fn has_serial_order(pending: &[&Record], state: &State, setups: &[Setup; 2], found: &Found) -> bool {
+    let Some(first_end) = pending.iter().map(|record| record.ended).min() else {
+        return state.clone().map(|table| table.map(|table| (table.rows, table.columns))) == *found;
+    };
+    // An operation cannot come before one that had ended when it began.
+    pending.iter().enumerate().filter(|(_, record)| record.began < first_end).any(|(index, record)| {
+        let rest = [&pending[..index], &pending[index + 1..]].concat();
+        let is_possible = |state: &State| has_serial_order(&rest, state, setups, found);
+        // One whose outcome is unknown may have had no effect.
+        record.replay(state, setups).is_some_and(|next| is_possible(&next))
+            || (record.outcome.is_err() && is_possible(state))
+    })
 }

@@ -5,16 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::datatypes::{FieldRef, Schema};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use sqllogictest::{AsyncDB, DBOutput};
 
 use super::values::{Letter, rows};
 use crate::error::{Error, Result};
-use crate::session::Session;
+use crate::session::{Session, StatementKind};
 use crate::syntax::parser::split_statements;
-use crate::table::IDEMPOTENCY_KEY;
 use crate::write::RESULT_COLUMNS;
 
 /// What the record being run expects of a write.
@@ -37,19 +36,41 @@ fn is_write(schema: &Schema) -> bool {
     schema.fields().iter().map(|field| field.name()).eq(RESULT_COLUMNS)
 }
 
+/// Every test thereby checks that a prepared statement knows its result's columns.
+fn check_is_as_promised(actual: &Schema, promised: &Schema) -> Result<()> {
+    let is_same = |(a, b): (&FieldRef, &FieldRef)| a.name() == b.name() && a.data_type().equals_datatype(b.data_type());
+    let describe = |schema: &Schema| {
+        schema
+            .fields()
+            .iter()
+            .map(|field| format!("{} {}", field.name(), field.data_type()))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    match actual.fields().len() == promised.fields().len() && actual.fields().iter().zip(promised.fields()).all(is_same)
+    {
+        true => Ok(()),
+        false => Err(Error::internal(format!(
+            "the columns are {}, but were prepared as {}",
+            describe(actual),
+            describe(promised)
+        ))),
+    }
+}
+
 impl Connection {
     async fn run_one(&self, sql: &str) -> Result<DBOutput<Letter>> {
-        let frame = self.session.sql(sql).await?;
-        let is_repeat = frame.schema().fields().iter().any(|field| field.metadata().contains_key(IDEMPOTENCY_KEY));
-        let mut batches = frame.execute_stream().await?;
-        let (schema, mut all) = (batches.schema(), Vec::new());
+        let statement = self.session.prepare(sql).await?;
+        let (kind, promised) = (statement.kind(), Arc::clone(statement.schema()));
+        let mut batches = statement.execute().await?;
+        let schema = batches.schema();
+        check_is_as_promised(&schema, &promised)?;
+        let mut all = Vec::new();
         while let Some(batch) = batches.try_next().await? {
             all.extend(rows(&batch)?);
         }
         let mut types: Vec<_> = schema.fields().iter().map(|field| Letter::of(field.data_type())).collect();
-        // A query may have such columns too, but it makes no commit.
-        let has_committed = self.session.settle().await.is_some() || is_repeat;
-        if let ([row], true) = (&mut all[..], has_committed && is_write(&schema)) {
+        if let ([row], true) = (&mut all[..], kind == StatementKind::Write && is_write(&schema)) {
             match *self.expects.lock() {
                 Expects::Count => return Ok(DBOutput::StatementComplete(row[0].parse().unwrap_or(0))),
                 Expects::CountColumn => {
@@ -75,9 +96,7 @@ impl AsyncDB for Connection {
     async fn run(&mut self, sql: &str) -> Result<DBOutput<Letter>> {
         let ((statements, last), mut output) = (split_statements(sql), None);
         for statement in statements.into_iter().chain(last) {
-            let result = self.run_one(statement).await;
-            self.session.settle().await;
-            output = Some(result?);
+            output = Some(self.run_one(statement).await?);
         }
         output.ok_or_else(|| Error::invalid("the record has no statement"))
     }

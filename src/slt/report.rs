@@ -96,11 +96,10 @@ impl Report {
             case.set_classname("sqllogictest").set_assertions(file.records).set_time(file.elapsed);
             suite.add_test_case(case);
         }
-        quick_junit::Report::new("nunatak").add_test_suite(suite).to_string().map_err(Error::invalid)
+        quick_junit::Report::new("nunatak").add_test_suite(suite).to_string().map_err(Error::internal)
     }
 
     /// Such as `11 passed, 1 failed`.
-    #[doc(hidden)]
     pub fn counts(&self) -> String {
         let failed = self.failed().count();
         format!("{} passed, {failed} failed", self.files.len() - failed)

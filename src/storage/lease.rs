@@ -21,10 +21,18 @@ pub(crate) struct Grant(pub Vec<(String, StorageProperties)>);
 #[async_trait]
 pub(crate) trait Vendor: Send + Sync {
     async fn renew(&self, old: &Grant) -> Result<Grant>;
+
+    /// Stands for the user to whom it vends. What one of its grants has read may be shown to the holder of another.
+    /// With `None`, only the holders of the very same grant share.
+    fn issuer(&self) -> Option<uuid::Uuid> {
+        None
+    }
 }
 
 pub(super) struct Lease {
     vendor: Box<dyn Vendor>,
+    /// It may hold a secret.
+    pub issuer: String,
     /// With the time to renew it.
     held: tokio::sync::Mutex<(Arc<Grant>, Option<Instant>)>,
 }
@@ -51,7 +59,9 @@ impl Grant {
 
 impl Lease {
     pub fn new(grant: Grant, vendor: Box<dyn Vendor>) -> Self {
-        Self { vendor, held: grant.hold().into() }
+        let whole_grant = || serde_json::to_string(&grant).unwrap_or_else(|_| uuid::Uuid::new_v4().to_string());
+        let issuer = vendor.issuer().map_or_else(whole_grant, |id| id.to_string());
+        Self { vendor, issuer, held: grant.hold().into() }
     }
 
     /// Tasks that ask at once share one renewal. If that fails, the old grant may do for a while yet.

@@ -5,17 +5,14 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::location::{join, local_path};
 use super::{FileEntry, FileIo, FolderEntry, Links, OutputFile, Turn};
-use crate::error::{Context, Error, ErrorKind, Result, task_failed};
-
-/// A process that was stopped in its turn must not stop the others.
-const MAX_WAIT_FOR_TURN: Duration = Duration::from_secs(30);
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::threads::BlockingPool;
 
 /// Reads and buffered writes run on the calling task: they mostly copy to or from the page cache,
 /// which costs less than a trip to another thread. Only fsync, which waits for the disk, moves off.
@@ -74,7 +71,8 @@ impl FileIo for LocalFileIo {
                     let name = entry.file_name().into_string();
                     let location = join(
                         &folder,
-                        &name.map_err(|name| Error::invalid(format!("{}: {name:?} is not UTF-8", about())))?,
+                        &name
+                            .map_err(|name| Error::invalid(format!("{}: {} is not UTF-8", about(), name.display())))?,
                     );
                     let found = match links {
                         Links::Skip => entry.metadata(),
@@ -96,19 +94,11 @@ impl FileIo for LocalFileIo {
         .await
     }
 
-    /// Locks the folder itself, so no file is left behind, and a killed process frees it.
     async fn take_turn(&self, folder: &str) -> Turn {
-        let Some(folder) = local_path(folder).ok().and_then(|path| File::open(path).ok()) else {
-            return Turn::default();
-        };
-        if !matches!(folder.try_lock(), Err(fs::TryLockError::WouldBlock)) {
-            return Turn { _lock: Some(folder), has_waited: false };
+        match local_path(folder) {
+            Ok(path) => super::turn::take(path).await,
+            Err(_) => Turn::default(),
         }
-        // On a thread of its own, because the runtime would wait for it to shut down.
-        let (sender, locked) = tokio::sync::oneshot::channel();
-        let _ = std::thread::Builder::new().spawn(move || folder.lock().map(|()| sender.send(folder).is_ok()));
-        let lock = tokio::time::timeout(MAX_WAIT_FOR_TURN, locked).await;
-        Turn { _lock: lock.ok().and_then(Result::ok), has_waited: true }
     }
 
     fn create(&self, location: &str) -> Result<Box<dyn OutputFile>> {
@@ -219,7 +209,7 @@ fn link(staged: &Path, target: &Path, content: &[u8]) -> Result<bool> {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(task_failed)?
+    BlockingPool::Disk.run(work).await?
 }
 
 fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -10,29 +10,35 @@ mod local;
 pub(crate) mod location;
 mod properties;
 mod router;
+mod turn;
 mod written;
 
-use std::fmt::Debug;
+use std::any::TypeId;
+use std::fmt::{Debug, Display};
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::object_store::ObjectStoreRegistry;
 use futures::{Stream, StreamExt};
 use object_store::ObjectStore;
+use parking_lot::Mutex;
 
 #[cfg(feature = "distributed")]
 pub(crate) use access::Access;
 pub(crate) use bucket::{AwsIdentity, MAX_PAUSE, Meter, ODD_KEY, is_folder, is_folder_marker, odd_key, retry_after};
-pub(crate) use cache::Cache;
 pub(crate) use export::{Export, HIVE_NULL, NULL_STAND_IN};
 pub(crate) use lease::{Grant, Vendor};
 pub(crate) use local::LocalFileIo;
 pub(crate) use properties::StorageProperties;
+pub(crate) use turn::Turn;
 pub(crate) use written::{Syncing, Written};
 
 use self::bucket::{Buckets, Registry, Stores};
+use self::cache::{Cache, Key};
 use self::lease::Lease;
 use self::router::Router;
 use crate::error::{Context, Result};
@@ -123,14 +129,6 @@ pub(crate) enum Links {
     Follow,
 }
 
-/// A place at the head of the queue, until it is dropped.
-#[derive(Debug, Default)]
-pub(crate) struct Turn {
-    _lock: Option<std::fs::File>,
-    /// If so, the writers ahead have probably committed.
-    pub has_waited: bool,
-}
-
 /// Where a copied or moved table says it is, and where it is.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Relocation {
@@ -138,7 +136,7 @@ pub(crate) struct Relocation {
     pub actual: String,
 }
 
-/// File access for one table: a [`FileIo`], the table's relocation and the session's cache.
+/// File access for one table: a [`FileIo`], the table's relocation and the engine's cache.
 #[derive(Debug, Clone)]
 pub(crate) struct Storage {
     io: Arc<Router>,
@@ -160,16 +158,29 @@ pub(crate) fn coalesced(ranges: &[Range<u64>]) -> Vec<Range<u64>> {
 }
 
 impl Storage {
-    /// `registry` has the application's own stores.
-    pub fn new(disk: Arc<dyn FileIo>, registry: Arc<dyn ObjectStoreRegistry>) -> Self {
+    /// `registry` has the application's own stores, and the cache is charged to `pool`.
+    pub fn new(disk: Arc<dyn FileIo>, registry: Arc<dyn ObjectStoreRegistry>, pool: &Arc<dyn MemoryPool>) -> Self {
         let stores = Arc::new(Stores::new(registry));
-        let buckets = Buckets { stores, properties: Arc::default(), lease: None, meter: Meter::default() };
-        Self { io: Arc::new(Router { disk, buckets }), relocation: None, cache: Arc::default() }
+        let buckets = Buckets {
+            stores,
+            session: Arc::default(),
+            properties: Arc::default(),
+            lease: None,
+            meter: Meter::default(),
+        };
+        Self { io: Arc::new(Router { disk, buckets }), relocation: None, cache: Arc::new(Cache::new(pool)) }
     }
 
-    #[cfg(test)]
+    /// With no application's stores, and a cache that no pool limits.
+    #[cfg(any(test, feature = "distributed"))]
     pub fn on(disk: impl FileIo + 'static) -> Self {
-        Self::new(Arc::new(disk), Arc::new(datafusion::execution::object_store::DefaultObjectStoreRegistry::new()))
+        use datafusion::execution::memory_pool::UnboundedMemoryPool;
+        use datafusion::execution::object_store::DefaultObjectStoreRegistry;
+        Self::new(
+            Arc::new(disk),
+            Arc::new(DefaultObjectStoreRegistry::new()),
+            &(Arc::new(UnboundedMemoryPool::default()) as _),
+        )
     }
 
     #[cfg(test)]
@@ -181,6 +192,17 @@ impl Storage {
         let mut changed = self.clone();
         change(&mut Arc::make_mut(&mut changed.io).buckets);
         changed
+    }
+
+    /// With a copy of the session's properties, so that [`Storage::set_default`] on either leaves the other alone.
+    pub fn for_new_session(&self) -> Self {
+        let properties = self.io.buckets.session.lock().clone();
+        self.with_buckets(|buckets| buckets.session = Arc::new(Mutex::new(properties)))
+    }
+
+    /// A shared catalog's handle, with the session's properties taken from `session`.
+    pub fn in_session(&self, session: &Self) -> Self {
+        self.with_buckets(|buckets| buckets.session = Arc::clone(&session.io.buckets.session))
     }
 
     /// For a catalog that has these properties.
@@ -205,7 +227,7 @@ impl Storage {
 
     /// For files that can be replaced, so that nothing cached of an earlier one is used.
     pub fn with_own_cache(&self) -> Self {
-        Self { cache: Arc::default(), ..self.clone() }
+        Self { cache: Arc::new(self.cache.another()), ..self.clone() }
     }
 
     pub fn meter(&self) -> &Meter {
@@ -214,12 +236,12 @@ impl Storage {
 
     /// Changes what the whole session has where no catalog says otherwise.
     pub fn set_default(&self, key: &str, value: Option<String>) -> Result<()> {
-        self.io.buckets.stores.properties.lock().set(key, value)
+        self.io.buckets.session.lock().set(key, value)
     }
 
     /// The session's properties under the catalog's.
     pub fn properties(&self) -> StorageProperties {
-        self.io.buckets.stores.properties.lock().under(&self.io.buckets.properties)
+        self.io.buckets.session.lock().under(&self.io.buckets.properties)
     }
 
     pub fn registry(&self) -> Arc<dyn ObjectStoreRegistry> {
@@ -302,9 +324,13 @@ impl Storage {
             .buffered(at_once)
     }
 
-    /// What [`Storage::cached`] has for these arguments, if anything.
-    pub fn peek<T: Send + Sync + 'static>(&self, location: &str, detail: &str) -> Option<Arc<T>> {
-        self.cache.get(format!("{}\0{detail}", self.resolve(location)))
+    /// The place in the cache for the decoded form of a file, or of the part that `detail` names.
+    pub fn cache_slot<T: Send + Sync + 'static>(&self, location: &str, detail: impl Display) -> CacheSlot<'_, T> {
+        let location = self.resolve(location);
+        let is_remote = location::is_remote(&location);
+        let credentials = if is_remote { self.io.buckets.credentials_id() } else { LOCAL_CREDENTIALS };
+        let key = Key { value_type: TypeId::of::<T>(), name: format!("{location}\0{detail}"), credentials };
+        CacheSlot { storage: self, key, value: PhantomData }
     }
 
     /// The decoded form of an immutable file, or of the part that `detail` names. `load` gives
@@ -312,9 +338,38 @@ impl Storage {
     pub async fn cached<T: Send + Sync + 'static>(
         &self,
         location: &str,
-        detail: impl std::fmt::Display,
+        detail: impl Display,
         load: impl Future<Output = Result<(T, usize)>>,
     ) -> Result<Arc<T>> {
-        self.cache.get_or_load(format!("{}\0{detail}", self.resolve(location)), load).await
+        let slot = self.cache_slot::<T>(location, detail);
+        self.cache.get_or_load(&slot.key, load, || slot.has_same_credentials()).await
+    }
+}
+
+/// Every session of a process reads the disk with the same rights.
+const LOCAL_CREDENTIALS: u64 = 0;
+
+/// A place in the cache, which only handles with the same credentials share.
+pub(crate) struct CacheSlot<'a, T> {
+    storage: &'a Storage,
+    key: Key,
+    value: PhantomData<T>,
+}
+
+impl<T: Send + Sync + 'static> CacheSlot<'_, T> {
+    pub fn get(&self) -> Option<Arc<T>> {
+        self.storage.cache.get(&self.key)
+    }
+
+    /// Stores what has been read since the slot was found.
+    pub fn put(&self, value: T, size: usize) {
+        if self.has_same_credentials() {
+            self.storage.cache.insert(&self.key, value, size);
+        }
+    }
+
+    /// A SET during a read may have given it credentials that the slot's other users lack.
+    fn has_same_credentials(&self) -> bool {
+        self.key.credentials == LOCAL_CREDENTIALS || self.key.credentials == self.storage.io.buckets.credentials_id()
     }
 }

@@ -42,14 +42,21 @@ impl Statement {
             Self::Command(_) => true,
             Self::Call(Call::Procedure { name, .. }) => procedure_writes(name),
             Self::Call(_) => true,
-            Self::Plan(planned) | Self::Explain(_, planned) => match planned {
-                Planned::DataFusion(statement) => matches!(statement, DataFusionStatement::CopyTo(_)),
-                _ => true,
-            },
+            Self::Plan(planned) | Self::Explain(_, planned) => planned.is_write(),
         }
     }
 }
 
+impl Planned {
+    pub fn is_write(&self) -> bool {
+        match self {
+            Self::DataFusion(statement) => matches!(statement, DataFusionStatement::CopyTo(_)),
+            _ => true,
+        }
+    }
+}
+
+#[derive(Clone)]
 pub(crate) enum Command {
     Attach {
         name: Ident,
@@ -151,6 +158,7 @@ pub(crate) enum Show {
     DescribeNamespace { name: Name, is_extended: bool },
 }
 
+#[derive(Clone)]
 pub(crate) enum Call {
     Procedure {
         name: Name,
@@ -174,6 +182,7 @@ pub(crate) enum Call {
     },
 }
 
+#[derive(Clone)]
 pub(crate) struct CreateTable {
     pub name: Name,
     pub or_replace: bool,
@@ -186,6 +195,7 @@ pub(crate) struct CreateTable {
     pub properties: Properties,
 }
 
+#[derive(Clone)]
 pub(crate) struct CreateView {
     pub name: Name,
     pub or_replace: bool,
@@ -198,22 +208,26 @@ pub(crate) struct CreateView {
     pub text: Option<String>,
 }
 
+#[derive(Clone)]
 pub(crate) struct ColumnDefinition {
     pub field: Field,
     pub default: Option<Expr>,
 }
 
 /// A column, or a transform of one.
+#[derive(Clone)]
 pub(crate) struct Term {
     pub source: Name,
     pub transform: Transform,
 }
 
+#[derive(Clone)]
 pub(crate) struct PartitionTerm {
     pub term: Term,
     pub name: Option<String>,
 }
 
+#[derive(Clone)]
 pub(crate) struct SortTerm {
     pub term: Term,
     pub descending: bool,
@@ -221,6 +235,7 @@ pub(crate) struct SortTerm {
 }
 
 /// One change of an ALTER TABLE.
+#[derive(Clone)]
 pub(crate) enum Alteration {
     AddColumn {
         parent: Name,
@@ -262,6 +277,7 @@ pub(crate) enum Alteration {
     },
 }
 
+#[derive(Clone)]
 pub(crate) enum ColumnChange {
     Name(String),
     Type(Type),
@@ -271,6 +287,7 @@ pub(crate) enum ColumnChange {
     Place(Placement),
 }
 
+#[derive(Clone)]
 pub(crate) enum Placement {
     First,
     After(Ident),

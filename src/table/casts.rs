@@ -16,7 +16,7 @@ use datafusion::arrow::datatypes::{Int64Type, TimeUnit};
 use super::arrays::checked_cast;
 use super::zone::{offset_at_clock, offset_at_instant, whole_second};
 use super::{Type, UTC};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorClass, Result};
 
 /// Of a decimal that a double holds exactly.
 const DOUBLE_DIGITS: u8 = 15;
@@ -50,7 +50,7 @@ pub(crate) fn exact_cast(array: &dyn Array, to: &DataType, is_lenient: bool) -> 
     use DataType::*;
     let unfit = |value: &dyn std::fmt::Display| match is_lenient {
         true => Ok(()),
-        false => Err(Error::invalid(format!("{value} cannot be cast to {}", Type::describe(to)))),
+        false => Err(Error::of(ErrorClass::InvalidCast, format!("{value} cannot be cast to {}", Type::describe(to)))),
     };
     match (array.data_type(), to) {
         (from, _) if !differs_from_arrow(from, to) => match is_lenient {

@@ -11,6 +11,7 @@ mod change;
 mod commit;
 mod definition;
 mod description;
+pub(crate) mod display;
 mod file;
 pub(crate) mod folder;
 mod format;

@@ -106,7 +106,7 @@ impl Value {
                 _ => return None,
             })
         };
-        convert().ok_or_else(|| Error::invalid(format!("{self:?} is not a value of type {ty}")))
+        convert().ok_or_else(|| Error::invalid(format!("a stored value is not of the type {ty}")))
     }
 }
 

@@ -15,7 +15,7 @@ use datafusion::physical_plan::{InputDistributionRequirements, PlanProperties, e
 
 use super::exec::{WriteExec, final_properties, only_child};
 use super::task::{Destination, TaskOutput};
-use super::{Cluster, Layout, Write};
+use super::{AfterWrite, Cluster, Layout, Write};
 use crate::error::{Error, Result};
 use crate::storage::Written;
 use crate::table::{Change, Committed, NewFile, Operation, Table, WriteSettings};
@@ -25,12 +25,18 @@ pub(super) struct CommitExec {
     input: Arc<dyn ExecutionPlan>,
     write: Arc<Write>,
     written: Arc<Written>,
+    after_write: Option<Arc<dyn AfterWrite>>,
     properties: Arc<PlanProperties>,
 }
 
 impl CommitExec {
-    pub fn new(input: Arc<dyn ExecutionPlan>, write: Arc<Write>, written: Arc<Written>) -> Self {
-        Self { properties: final_properties(write.result_schema(), 1), input, write, written }
+    pub fn new(
+        input: Arc<dyn ExecutionPlan>,
+        write: Arc<Write>,
+        written: Arc<Written>,
+        after_write: Option<Arc<dyn AfterWrite>>,
+    ) -> Self {
+        Self { properties: final_properties(write.result_schema(), 1), input, write, written, after_write }
     }
 }
 
@@ -83,7 +89,12 @@ impl ExecutionPlan for CommitExec {
         self: Arc<Self>,
         children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self::new(only_child(children)?, Arc::clone(&self.write), Arc::clone(&self.written))))
+        Ok(Arc::new(Self::new(
+            only_child(children)?,
+            Arc::clone(&self.write),
+            Arc::clone(&self.written),
+            self.after_write.clone(),
+        )))
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> DataFusionResult<SendableRecordBatchStream> {
@@ -102,7 +113,7 @@ impl ExecutionPlan for CommitExec {
             let committed = send(&write.table, change, unsent).await?;
             report(&write, [inserted, updated, deleted], committed)
         };
-        let after_write = self.write.after_write.get().cloned();
+        let after_write = self.after_write.clone();
         let result = async move {
             let outcome = result.await;
             Ok(match after_write {

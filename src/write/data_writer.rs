@@ -11,6 +11,7 @@ use datafusion::physical_plan::metrics::{Count, SpillMetrics};
 use tokio::task::JoinSet;
 
 use super::backlog::Backlog;
+use super::open_files::OpenFiles;
 use super::task::Destination;
 use super::{ParquetFile, new_file_location};
 use crate::error::{Result, task_failed};
@@ -43,6 +44,8 @@ pub(super) struct DataWriter {
     backlog: Option<Backlog>,
     /// Files that are waiting for the disk, so that encoding need not.
     closing: JoinSet<Result<NewFile>>,
+    /// For the files that are open and those that are closing.
+    allowance: OpenFiles,
     finished: Vec<NewFile>,
     reservation: MemoryReservation,
     unsent: MemoryReservation,
@@ -52,7 +55,12 @@ pub(super) struct DataWriter {
 
 impl DataWriter {
     pub fn new(destination: Arc<Destination>, context: &TaskContext, metrics: WriteMetrics) -> Self {
-        let open_files = (MAX_OPEN_COLUMNS / destination.schema.parquet.num_columns().max(1)).clamp(1, MAX_OPEN_FILES);
+        let wanted = match destination.settings.spec.fields.is_empty() {
+            true => 1,
+            false => (MAX_OPEN_COLUMNS / destination.schema.parquet.num_columns().max(1)).clamp(1, MAX_OPEN_FILES),
+        };
+        let allowance = OpenFiles::take(wanted + MAX_CLOSING_FILES);
+        let open_files = wanted.min(allowance.count().div_ceil(2));
         Self {
             partitions: Vec::new(),
             ordinals: hashbrown::HashMap::new(),
@@ -61,6 +69,7 @@ impl DataWriter {
             backlog: Some(Backlog::new(&destination.schema.arrow, context, metrics.spills.clone())),
             metrics,
             closing: JoinSet::new(),
+            allowance,
             finished: Vec::new(),
             reservation: MemoryConsumer::new("DataWriter").with_can_spill(true).register(context.memory_pool()),
             unsent: MemoryConsumer::new("Upload").register(context.memory_pool()),
@@ -141,7 +150,7 @@ impl DataWriter {
             file.flush().await?;
             self.closing.spawn(file.finish());
         }
-        self.await_closing(MAX_CLOSING_FILES).await
+        self.await_closing(self.allowance.count() - self.open.len()).await
     }
 
     async fn await_closing(&mut self, allowed: usize) -> Result<()> {

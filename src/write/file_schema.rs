@@ -10,7 +10,7 @@ use datafusion::parquet::basic::EdgeInterpolationAlgorithm::{ANDOYER, KARNEY, SP
 use datafusion::parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use datafusion::parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
 
-use crate::error::{Context, Error, Result, excerpt};
+use crate::error::{Context, Error, ErrorClass, Result, excerpt};
 use crate::table::arrays::{
     canonical_nans, cast_keeping_instants, masked_by, uuids_from_text, with_elements, with_entries, wrong_shape,
 };
@@ -78,7 +78,10 @@ pub(super) fn stored(fields: &[Field]) -> impl Iterator<Item = &Field> {
 /// `excused_nulls` counts the rows whose parent struct is null, where even a required field is.
 fn conform(array: &ArrayRef, field: &Field, to: &arrow::Field, name: &str, excused_nulls: usize) -> Result<ArrayRef> {
     if field.required && array.logical_null_count() > excused_nulls {
-        return Err(Error::invalid(format!("column {name} is NOT NULL, but a row has NULL there")));
+        return Err(Error::of(
+            ErrorClass::NotNullViolation,
+            format!("column {name} is NOT NULL, but a row has NULL there"),
+        ));
     }
     let child = |array: &ArrayRef, field: &Field, to: &arrow::Field, excused| {
         conform(array, field, to, &format!("{name}.{}", field.name), excused)

@@ -9,6 +9,7 @@ mod dictionary;
 mod exec;
 mod file_schema;
 mod metrics;
+mod open_files;
 mod parquet_file;
 mod partition_path;
 mod task;
@@ -16,8 +17,8 @@ mod task;
 pub(crate) mod wire;
 
 use std::fmt::Debug;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
@@ -29,6 +30,7 @@ pub(crate) use commit::{commit, copy_rows};
 pub(crate) use exec::{final_properties, only_child, sorted};
 pub(crate) use file_schema::FileSchema;
 pub(crate) use metrics::shortened;
+pub(crate) use open_files::open_file_limit;
 pub(crate) use parquet_file::ParquetFile;
 pub(crate) use partition_path::{describe_partition, describe_value, new_file_location};
 
@@ -37,6 +39,10 @@ use crate::table::{Operation, Positions, ReadLog, ScanFile, Table};
 
 /// The columns of the row that a write returns.
 pub(crate) const RESULT_COLUMNS: [&str; 5] = ["count", "inserted", "updated", "deleted", "snapshot_id"];
+
+pub(crate) fn result_schema() -> SchemaRef {
+    Arc::new(Schema::new(RESULT_COLUMNS.map(|name| Field::new(name, DataType::Int64, true)).to_vec()))
+}
 
 /// What a row of a write's input does. An update deletes its position and adds its values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -91,41 +97,29 @@ pub(crate) struct Write {
     /// Whether the result is just DataFusion's `count`, as its own planner expects of an INSERT.
     pub count_only: bool,
     started: AtomicBool,
-    after_write: OnceLock<Arc<dyn AfterWrite>>,
 }
 
 impl Write {
     pub fn new(table: Arc<dyn Table>, operation: Operation, layout: Layout, reads: Arc<ReadLog>) -> Self {
         let (dropped_files, started) = (Vec::new(), AtomicBool::new(false));
-        Self {
-            table,
-            operation,
-            layout,
-            reads,
-            dropped_files,
-            survivors: None,
-            count_only: false,
-            started,
-            after_write: OnceLock::new(),
-        }
-    }
-
-    pub fn follow_with(&self, after_write: Arc<dyn AfterWrite>) {
-        self.after_write.get_or_init(|| after_write);
+        Self { table, operation, layout, reads, dropped_files, survivors: None, count_only: false, started }
     }
 
     pub fn result_schema(&self) -> SchemaRef {
-        let fields = match self.count_only {
-            true => vec![Field::new("count", DataType::UInt64, false)],
-            false => RESULT_COLUMNS.map(|name| Field::new(name, DataType::Int64, true)).into(),
-        };
-        Arc::new(Schema::new(fields))
+        match self.count_only {
+            true => Arc::new(Schema::new(vec![Field::new("count", DataType::UInt64, false)])),
+            false => result_schema(),
+        }
     }
 
     /// The plan that writes `input` and commits it.
-    pub fn plan(self: &Arc<Self>, input: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    pub fn plan(
+        self: &Arc<Self>,
+        input: Arc<dyn ExecutionPlan>,
+        after_write: Option<Arc<dyn AfterWrite>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let written = Arc::new(crate::storage::Written::new(self.table.storage()));
         let writers = exec::WriteExec::new(input, task::Destination::new(self.table.as_ref(), self.layout, &written)?)?;
-        Ok(Arc::new(commit::CommitExec::new(Arc::new(writers), Arc::clone(self), written)))
+        Ok(Arc::new(commit::CommitExec::new(Arc::new(writers), Arc::clone(self), written, after_write)))
     }
 }

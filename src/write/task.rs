@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::data_writer::{DataWriter, WriteMetrics};
 use super::{Action, FileSchema, Layout};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, ErrorClass, Result};
 use crate::storage::{Storage, Written};
 use crate::table::arrays::{canonical_nans, descend, wrong_shape};
 use crate::table::schema::struct_path;
@@ -142,10 +142,10 @@ impl Destination {
             let verdicts = condition.evaluate(&rows)?.into_array(rows.num_rows())?;
             if verdicts.as_boolean_opt().is_none_or(|verdicts| verdicts.true_count() < verdicts.len()) {
                 let Constraint { name, sql } = constraint;
-                return Err(Error::invalid(format!(
-                    "a row breaks the constraint {name} of table {}: {sql}",
-                    self.table_name
-                )));
+                return Err(Error::of(
+                    ErrorClass::CheckViolation,
+                    format!("a row breaks the constraint {name} of table {}: {sql}", self.table_name),
+                ));
             }
         }
         Ok(())
@@ -179,7 +179,10 @@ pub(super) static OUTPUT_SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
 });
 
 fn changed_twice() -> Error {
-    Error::invalid("more than one source row would change the same target row; remove the duplicates from the source")
+    Error::of(
+        ErrorClass::MergeCardinalityViolation,
+        "more than one source row would change the same target row; remove the duplicates from the source",
+    )
 }
 
 /// A commit must not name files that lie on another machine's own disk, or on another server.
@@ -257,7 +260,7 @@ impl TaskOutput {
     }
 
     pub fn into_batch(self) -> Result<RecordBatch> {
-        let mut changes = vec![serde_json::to_vec(&self).map_err(Error::invalid)?];
+        let mut changes = vec![serde_json::to_vec(&self).map_err(Error::internal)?];
         let mut files = vec![None];
         for (file, positions) in self.positions {
             files.push(Some(file));

@@ -37,7 +37,7 @@ async fn an_applications_store_holds_tables() {
     lake.run("OPTIMIZE h.db.t; VACUUM h.db.t RETAIN 0 HOURS").await;
     assert_eq!(lake.one("SELECT count(noise) FROM h.db.t").await, "90000");
     lake.run("DROP NAMESPACE h.db CASCADE").await;
-    lake.session.finish_cleanups().await;
+    lake.session.engine().finish_cleanups().await;
     assert_eq!(store.list(None).try_collect::<Vec<_>>().await.unwrap(), []);
     assert_error(&lake.error("FROM iceberg_scan('memory://b/a//t')").await, ErrorKind::Unsupported, "a key with //");
 }

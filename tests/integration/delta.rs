@@ -209,3 +209,15 @@ async fn a_copy_of_the_warehouse_leaves_the_original_alone() {
     assert_eq!(files_below(&lake.folder), files);
     assert_eq!(lake.reopen().one("SELECT count(*) FROM t").await, "4");
 }
+
+#[tokio::test]
+async fn a_table_with_a_constraint_gets_checkpoints_that_keep_it() {
+    let lake = made("TBLPROPERTIES ('delta.checkpointInterval' = '2') AS SELECT 1 AS id").await;
+    lake.run("ALTER TABLE t ADD CONSTRAINT positive CHECK (id > 0); INSERT INTO t VALUES (2)").await;
+    for version in 0..2 {
+        std::fs::remove_file(commit_file(&lake, version)).unwrap();
+    }
+    let lake = lake.reopen();
+    assert_eq!(lake.one("SELECT sum(id) FROM t").await, "3");
+    assert_error(&lake.error("INSERT INTO t VALUES (0)").await, ErrorKind::InvalidInput, "positive");
+}

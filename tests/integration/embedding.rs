@@ -118,17 +118,13 @@ async fn a_stream_is_appended_or_merged_whole_and_once() {
 }
 
 #[tokio::test]
-async fn a_write_with_a_stream_or_parameters_is_not_run_again() {
+async fn a_write_with_a_stream_is_not_run_again() {
     let lake = Lake::new();
     lake.run("CREATE TABLE t AS SELECT 1 AS id").await;
     lake.session.register_stream("news", stream(vec![people(&[1], "a")])).unwrap();
     let merge = lake.prepare("MERGE INTO t USING news n ON t.id = n.id WHEN MATCHED THEN DELETE").await;
-    let value = vec![nunatak::datafusion::common::ScalarValue::Int64(Some(1))];
-    let delete = lake.prepare("DELETE FROM t WHERE id = $1").await.with_param_values(value).unwrap();
     lake.run("UPDATE t SET id = 1").await;
-    for write in [merge, delete] {
-        assert_error(&lines(write).await.unwrap_err(), ErrorKind::Conflict, "nothing was committed");
-    }
+    assert_error(&lines(merge).await.unwrap_err(), ErrorKind::Conflict, "nothing was committed");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -189,7 +189,7 @@ async fn the_catalog_file_is_the_jdbc_catalogs() {
     );
     for older in [
         "UPDATE iceberg_tables SET iceberg_type = NULL",
-        "ALTER TABLE iceberg_tables DROP COLUMN iceberg_type; DROP TABLE nunatak_homes",
+        "ALTER TABLE iceberg_tables DROP COLUMN iceberg_type; DROP TABLE nunatak_homes; DROP TABLE nunatak_migrations",
     ] {
         database.execute_batch(older).unwrap();
         assert_eq!(lake.reopen().one("SELECT min(id) FROM t").await, "1");

@@ -10,17 +10,23 @@ mod delta;
 mod dml_model;
 mod embedding;
 mod erasure;
+mod errors;
 mod files;
 mod foreign_metadata;
+mod guarded_bucket;
 mod history;
 mod joins;
+mod layers;
 mod limits;
 #[cfg(unix)]
 mod processes;
 mod pruning;
 mod random;
+mod sessions;
 mod shell;
 mod slt;
+mod statements;
+mod stored;
 mod support;
 #[cfg(unix)]
 mod terminal;

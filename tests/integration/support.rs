@@ -88,7 +88,7 @@ impl Lake {
 
     /// Runs a script and gives the rows of its last statement.
     pub async fn try_run(&self, script: &str) -> Result<Vec<String>> {
-        let (statements, last) = nunatak::internal::split_statements(script);
+        let (statements, last) = nunatak::script::split_statements(script);
         let mut rows = Vec::new();
         for statement in statements.into_iter().chain(last) {
             rows = lines(self.session.sql(statement).await?).await?;

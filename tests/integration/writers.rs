@@ -10,6 +10,7 @@ use nunatak::datafusion::execution::memory_pool::{FairSpillPool, MemoryPool};
 use nunatak::datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use serde_json::{Value as Json, json};
 
+use crate::shell::wait_until;
 use crate::support::{Lake, assert_error, files_below, state};
 
 /// An Avro file as an independent library reads it: its header's properties, and its records.
@@ -61,7 +62,9 @@ async fn many_partitions_get_one_file_each_within_the_memory_limit() {
             .await,
         "150000"
     );
-    assert_eq!(pool.reserved(), 0);
+    // The cache holds memory for as long as its engine lives.
+    drop(lake);
+    wait_until(|| pool.reserved() == 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -38,7 +38,7 @@ pub struct Arguments {
     #[arg(long)]
     pub read_only: bool,
 
-    /// Bounds the memory of queries and writes, such as 512M or 2G
+    /// Bounds the memory of queries, writes and the cache, such as 512M or 2G [default: 70% of what the process may use]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub memory_limit: Option<usize>,
     /// How many cores to use [default: all]
@@ -215,7 +215,7 @@ fn parse_size(text: &str) -> Result<usize, String> {
 
 #[cfg(feature = "distributed")]
 fn parse_scheduler(text: &str) -> Result<String, nunatak::Error> {
-    text.parse().map(|address: nunatak::internal::Address| address.to_string())
+    text.parse().map(|address: nunatak::cluster::Address| address.to_string())
 }
 
 #[cfg(not(feature = "distributed"))]

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use clap::ValueEnum;
-use nunatak::internal::nearest;
+use nunatak::script::nearest;
 
 use crate::output::Format;
 use crate::screen::{BOLD, Screen, aligned, escaped};

@@ -1,6 +1,6 @@
 //! `nunatak scheduler` and `nunatak executor`.
 
-use nunatak::internal::{Executor, Listener, Scheduler};
+use nunatak::cluster::{Executor, Listener, Scheduler};
 
 use crate::arguments::{self, Daemon};
 use crate::signals::Signals;
@@ -21,7 +21,7 @@ pub async fn scheduler(arguments: arguments::Scheduler) -> Result<(), Stop> {
 pub async fn executor(arguments: arguments::Executor) -> Result<(), Stop> {
     let scheduler = arguments.scheduler.parse()?;
     // Apart from the one that sends heartbeats, which busy tasks would starve.
-    let tasks = crate::runtime(arguments.threads)?;
+    let tasks = nunatak::Engine::runtime(arguments.threads)?;
     let executor = Executor {
         scheduler,
         listener: listener(arguments.daemon, arguments.port),

@@ -20,17 +20,13 @@ mod stop;
 mod test;
 
 use std::io::{self, IsTerminal, Write};
-use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::CommandFactory;
-use nunatak::datafusion::execution::SessionStateBuilder;
-use nunatak::datafusion::execution::memory_pool::FairSpillPool;
-use nunatak::datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use nunatak::datafusion::prelude::SessionConfig;
-use nunatak::{Error, Session};
+use nunatak::{Engine, Error, Session};
+use tokio::runtime::Handle;
 
 use crate::arguments::{Arguments, Script, Subcommand};
 use crate::shell::Shell;
@@ -40,9 +36,8 @@ use crate::stop::Stop;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// DataFusion recurses as deep as an expression is long. Only the pages that are used cost memory.
-const STACK_BYTES: usize = 256 << 20;
 const DEFAULT_MAX_ROWS: usize = 40;
+const MAX_OPEN_FILES: u64 = 65_536;
 
 /// The library warns of what goes wrong after a commit that stands. A daemon's log has Ballista's lines too.
 fn show_warnings(subcommand: Option<&Subcommand>) {
@@ -69,31 +64,19 @@ fn show_warnings(subcommand: Option<&Subcommand>) {
 fn main() -> ExitCode {
     let arguments = Arguments::read();
     show_warnings(arguments.subcommand.as_ref());
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || start(arguments));
-    match thread.map(std::thread::JoinHandle::join) {
-        Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
-        Ok(Ok(Err(stop))) => {
+    // A write to many partitions is faster with more files open. If this fails, it keeps within the limit that there is.
+    let _ = rlimit::increase_nofile_limit(MAX_OPEN_FILES);
+    match start(arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(stop) => {
             stop.report();
             stop.exit_code().into()
         }
-        Ok(Err(panic)) => std::panic::resume_unwind(panic),
-        Err(error) => {
-            Stop::from(error).report();
-            ExitCode::FAILURE
-        }
     }
-}
-
-fn runtime(threads: Option<NonZeroUsize>) -> io::Result<tokio::runtime::Runtime> {
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    if let Some(threads) = threads {
-        runtime.worker_threads(threads.get());
-    }
-    runtime.thread_stack_size(STACK_BYTES).enable_all().build()
 }
 
 fn start(arguments: Arguments) -> Result<(), Stop> {
-    let runtime = runtime(arguments.threads)?;
+    let runtime = Engine::runtime(arguments.threads)?;
     let result = runtime.block_on(run(arguments));
     // Lets cancelled tasks remove their spill files, without waiting on a read of standard input.
     runtime.shutdown_timeout(if matches!(result, Err(Stop::Signal(_))) {
@@ -132,7 +115,7 @@ async fn run(mut arguments: Arguments) -> Result<(), Stop> {
         depth: 0,
     };
     let result = run_shell(&mut shell, arguments.scripts).await;
-    shell.session.finish_cleanups().await;
+    shell.session.engine().finish_cleanups().await;
     result
 }
 
@@ -163,22 +146,14 @@ async fn run_scripts(shell: &mut Shell, scripts: Vec<Script>) -> Result<(), Stop
 }
 
 fn open_session(arguments: &Arguments) -> Result<Session, Error> {
-    let (mut config, mut runtime) = (SessionConfig::new(), RuntimeEnvBuilder::new());
-    if let Some(threads) = arguments.threads {
-        config = config.with_target_partitions(threads.get());
-    }
+    let mut engine = Engine::builder(&arguments.warehouse).with_runtime(Handle::current()).with_user_configuration();
     if let Some(bytes) = arguments.memory_limit {
-        runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+        engine = engine.with_memory_limit(bytes);
     }
-    let state = SessionStateBuilder::new()
-        .with_config(config)
-        .with_runtime_env(runtime.build_arc()?)
-        .with_default_features()
-        .build();
-    let session = Session::with_state(&arguments.warehouse, state)?;
+    let session = engine.open_session()?;
     #[cfg(feature = "distributed")]
     let session = arguments.cluster.iter().try_fold(session, |session, url| session.with_cluster(url))?;
-    session.read_configuration()?.iter().for_each(|fault| stop::note(&format!("Warning: {fault}")));
+    session.engine().configuration_warnings().iter().for_each(|fault| stop::note(&format!("Warning: {fault}")));
     arguments.variables.iter().for_each(|(name, value)| session.set_variable(name, value));
     if arguments.read_only {
         session.set_read_only();

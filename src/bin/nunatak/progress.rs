@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use indicatif::DecimalBytes;
-use nunatak::datafusion::physical_plan::ExecutionPlan;
+use nunatak::StatementHandle;
 use parking_lot::Mutex;
 
 use crate::screen::{Screen, aligned, counted};
@@ -21,7 +21,7 @@ pub struct Progress(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    plan: OnceLock<Arc<dyn ExecutionPlan>>,
+    statement: OnceLock<StatementHandle>,
     /// How wide the line on the screen is. `None` once it has ended.
     drawn: Mutex<Option<usize>>,
 }
@@ -43,8 +43,8 @@ impl Progress {
         Self(shared)
     }
 
-    pub fn watch(&self, plan: &Arc<dyn ExecutionPlan>) {
-        let _ = self.0.plan.set(Arc::clone(plan));
+    pub fn watch(&self, statement: StatementHandle) {
+        let _ = self.0.statement.set(statement);
     }
 
     /// Clears the line for good, so that results can be printed.
@@ -63,10 +63,11 @@ impl Drop for Progress {
 
 impl Shared {
     fn draw(&self, started: Instant) -> bool {
-        let (mut read, mut written) = (Counts::default(), Counts::default());
-        self.plan.get().inspect(|plan| count(plan.as_ref(), &mut read, &mut written));
+        let done = self.statement.get().map(StatementHandle::progress).unwrap_or_default();
+        let read = Counts { rows: done.rows_read, bytes: done.bytes_read, files: done.files_read };
+        let written = Counts { rows: done.rows_written, bytes: done.bytes_written, files: done.files_written };
         let mut message = format!("{:.1} s  ", started.elapsed().as_secs_f64());
-        message += &self.plan.get().map_or_else(|| "planning".to_owned(), |_| format!("read {read}"));
+        message += &if done.has_started { format!("read {read}") } else { "planning".to_owned() };
         if written.rows > 0 {
             message += &format!("; wrote {written}");
         }
@@ -78,7 +79,6 @@ impl Shared {
     }
 }
 
-#[derive(Default)]
 struct Counts {
     rows: u64,
     bytes: u64,
@@ -97,19 +97,4 @@ impl std::fmt::Display for Counts {
             Ok(())
         }
     }
-}
-
-fn count(plan: &dyn ExecutionPlan, read: &mut Counts, written: &mut Counts) {
-    let metrics = plan.metrics().unwrap_or_default();
-    let sum = |name: &str| metrics.sum(|metric| metric.value().name() == name).map(|sum| sum.as_usize() as u64);
-    if plan.children().is_empty() {
-        // A table's scan filters its rows, and opens a large file once for each split.
-        read.rows += ["output_rows", "rows_removed_by_filters"].into_iter().filter_map(sum).sum::<u64>();
-        read.bytes += sum("bytes_scanned").unwrap_or(0);
-        read.files += sum("files_read").or_else(|| sum("files_opened")).unwrap_or(0);
-    }
-    written.rows += sum("rows_written").unwrap_or(0);
-    written.bytes += sum("bytes_written").unwrap_or(0);
-    written.files += sum("files_written").unwrap_or(0);
-    plan.children().into_iter().for_each(|child| count(child.as_ref(), read, written));
 }

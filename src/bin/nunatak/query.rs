@@ -22,7 +22,7 @@ pub fn cells(batch: &RecordBatch) -> Result<Vec<Row>> {
 }
 
 pub async fn rows(session: &Session, sql: &str) -> Result<Vec<Row>> {
-    let batches = session.sql(sql).await?.collect().await?;
+    let batches = session.prepare(sql).await?.collect().await?;
     Ok(batches.iter().map(cells).collect::<Result<Vec<_>>>()?.concat())
 }
 

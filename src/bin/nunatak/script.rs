@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use nunatak::internal::Splitter;
+use nunatak::script::Splitter;
 
 /// A statement or a dot command.
 #[derive(Debug, Clone)]

@@ -4,12 +4,10 @@ use std::io::{self, BufWriter};
 use std::path::Path;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
-use nunatak::datafusion::dataframe::DataFrame;
-use nunatak::datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use nunatak::{ErrorKind, Session};
+use nunatak::{CommitStatus, Session, Statement, StatementHandle, StatementKind};
 
 use crate::lexer;
 use crate::output::{Format, Printer};
@@ -20,6 +18,8 @@ use crate::signals::Signals;
 use crate::stop::{Stop, note};
 
 const MAX_READ_DEPTH: usize = 16;
+/// A statement that is deep in planning cannot stop at once.
+const WAIT_FOR_STOP: Duration = Duration::from_millis(300);
 
 pub struct Shell {
     pub session: Arc<Session>,
@@ -93,60 +93,26 @@ impl Shell {
         let is_listing = ["show", "describe", "desc"].iter().any(|word| first.eq_ignore_ascii_case(word));
         let max_rows = if is_listing { usize::MAX } else { self.max_rows };
 
-        let mut planning = Box::pin(self.session.sql(statement));
-        let result = match self.signals.unless_signalled(&mut planning).await {
-            // DDL, COMMIT and some procedures have their commit inside, so they are left to finish.
-            Err(stop) if self.session.is_sending() => {
-                let outcome = planning.await;
-                self.session.settle().await;
-                outcome?;
-                progress.end();
-                note("Interrupted, but the statement had already finished.");
-                return Err(stop);
-            }
-            Ok(Err(error)) => {
-                // A procedure may have committed a part, which is not the next statement's to report.
-                self.session.settle().await;
-                return Err(error.into());
-            }
-            Err(stop) => {
-                drop(planning);
-                Err(stop)
-            }
-            Ok(Ok(frame)) => match frame {
-                frame if frame.schema().fields().is_empty() => Ok(()),
-                frame => self.signals.unless_signalled(print(frame, self.format, max_rows, &progress)).await.flatten(),
-            },
-        };
-        let mut settling = Box::pin(self.session.settle());
-        let commit = match futures::poll!(&mut settling) {
-            Poll::Ready(commit) => commit,
-            Poll::Pending => {
-                progress.end();
-                if Screen::stderr().is_terminal && matches!(result, Err(Stop::Signal(_))) {
-                    note("Waiting for the commit, which was already sent.");
-                }
-                settling.await
-            }
+        let prepared = self.signals.unless_signalled(self.session.prepare(statement)).await;
+        let prepared = prepared.inspect_err(|_| {
+            progress.end();
+            note("Cancelled.");
+        })??;
+        let (handle, kind) = (prepared.handle(), prepared.kind());
+        progress.watch(prepared.handle());
+
+        let mut printing = Box::pin(print(prepared, self.format, max_rows, &progress));
+        let result = match self.signals.unless_signalled(&mut printing).await {
+            Ok(result) => result,
+            Err(signal) => return Err(interrupt(&handle, printing, &progress).await.err().unwrap_or(signal)),
         };
         progress.end();
-        match (result, commit) {
-            (Err(stop @ Stop::Signal(_)), commit) => {
-                match commit {
-                    Some(Ok(Some(id))) if !self.session.is_in_transaction() => {
-                        note(&format!("Interrupted, but the statement had already committed snapshot {id}."))
-                    }
-                    Some(Ok(_)) => note("Interrupted, but the statement had already finished."),
-                    Some(Err(error)) if error.kind() == ErrorKind::CommitUnknown => return Err(error.into()),
-                    Some(Err(_)) | None => note("Cancelled."),
-                }
-                return Err(stop);
-            }
+        match result {
             // Exit code 1 promises that nothing was committed.
-            (Err(Stop::Failed(error, _)), Some(Ok(_))) => {
-                note(&format!("Warning: the statement committed, but: {}", crate::screen::escaped(error.message())))
+            Err(Stop::Failed(error, _)) if kind == StatementKind::Write && has_committed(&handle).await => {
+                note(&format!("Warning: the statement committed, but: {}", crate::screen::escaped(error.message())));
             }
-            (result, _) => result?,
+            result => result?,
         }
         if self.timing {
             note(&format!("Elapsed {:.6} s", started.elapsed().as_secs_f64()));
@@ -155,25 +121,48 @@ impl Shell {
     }
 }
 
-/// On a thread of its own, because the optimizer never yields, and a signal must still be heard.
-async fn optimize(frame: DataFrame) -> Result<Arc<dyn ExecutionPlan>, Stop> {
-    let (runtime, (mut sender, receiver)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
-    tokio::task::spawn_blocking(move || {
-        runtime.block_on(async {
-            tokio::select! {
-                plan = frame.create_physical_plan() => drop(sender.send(plan)),
-                () = sender.closed() => {}
-            }
-        })
-    });
-    Ok(receiver.await.map_err(|_| Stop::because("the statement could not be planned"))??)
+async fn has_committed(handle: &StatementHandle) -> bool {
+    matches!(handle.commit_status().await, CommitStatus::Committed { .. } | CommitStatus::Staged)
 }
 
-async fn print(frame: DataFrame, format: Format, max_rows: usize, progress: &Progress) -> Result<(), Stop> {
-    let (context, plan) = (Arc::new(frame.task_ctx()), optimize(frame).await?);
-    progress.watch(&plan);
+/// Cancels a statement, and says what became of its commit. It fails if nobody knows.
+async fn interrupt(handle: &StatementHandle, running: impl Future, progress: &Progress) -> Result<(), Stop> {
+    handle.cancel();
+    drop(running);
+    progress.end();
+    let mut waiting = Box::pin(handle.commit_status());
+    let status = match futures::poll!(&mut waiting) {
+        Poll::Ready(status) => status,
+        Poll::Pending => {
+            if Screen::stderr().is_terminal {
+                note("Waiting for the commit, which was already sent.");
+            }
+            waiting.await
+        }
+    };
+    match status {
+        CommitStatus::Committed { snapshot_id: Some(id) } => {
+            note(&format!("Interrupted, but the statement had already committed snapshot {id}."));
+        }
+        CommitStatus::Committed { snapshot_id: None } | CommitStatus::Staged => {
+            note("Interrupted, but the statement had already finished.")
+        }
+        CommitStatus::Unknown(error) => return Err(error.into()),
+        _ => {
+            // Its files are gone, or on their way out of their bucket, once it has stopped.
+            let _ = tokio::time::timeout(WAIT_FOR_STOP, handle.ended()).await;
+            note("Cancelled.");
+        }
+    }
+    Ok(())
+}
+
+async fn print(statement: Statement, format: Format, max_rows: usize, progress: &Progress) -> Result<(), Stop> {
+    let mut batches = statement.execute().await?;
+    if batches.schema().fields().is_empty() {
+        return Ok(());
+    }
     let screen = Screen::stdout();
-    let mut batches = execute_stream(plan, context)?;
     let mut printer = Printer::new(BufWriter::new(io::stdout()), format, batches.schema(), screen, max_rows);
     while let Some(batch) = batches.try_next().await? {
         if screen.is_terminal && format != Format::Table && batch.num_rows() > 0 {

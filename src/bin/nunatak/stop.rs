@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use nunatak::{Error, ErrorKind};
+use nunatak::{Error, ErrorClass, ErrorKind};
 
 use crate::lexer;
 use crate::screen::{self, CYAN, RED, Screen, escaped};
@@ -72,7 +72,8 @@ fn excerpt(error: &Error, step: &Step, screen: Screen) -> Option<String> {
             Some(start..start + lexer::first_token(&text[start..]).map_or(0, |token| token.end))
         }
         Some(span) => Some(offset(span.start.line, span.start.column)..offset(span.end.line, span.end.column)),
-        None => error.message().ends_with("but the statement ended").then_some(text.len()..text.len()),
+        // Only a statement that ends too early has a syntax error with no place.
+        None => (error.class() == ErrorClass::Syntax && !step.is_command).then_some(text.len()..text.len()),
     };
     if place.is_none() && step.file.is_none() {
         return None;

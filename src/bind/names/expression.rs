@@ -1,5 +1,7 @@
 //! Names and subqueries in expressions.
 
+use std::collections::BTreeSet;
+
 use datafusion::sql::sqlparser::ast::{self, SetExpr, UnaryOperator, Value, VisitMut};
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, GroupByExpr, Ident, Query,
@@ -7,8 +9,8 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::{Binding, Resolver, Scope, ambiguous, can_mean, ignored, outer_key, pick, quoted};
-use crate::bind::subquery::{Need, Subquery};
-use crate::error::Result;
+use crate::bind::subquery::{AT_MOST_ONE, Need, Subquery};
+use crate::error::{Error, ErrorClass, Result};
 use crate::functions::AT_TIME_ZONE;
 use crate::syntax::parser::VARIANT_PATH;
 use crate::syntax::visit::{Visitor, visit};
@@ -73,6 +75,30 @@ impl Resolver<'_> {
     fn nested_name(&self, written: &Ident) -> Ident {
         let known = pick(written, &self.known.nested_names, |name| name).ok().flatten();
         known.map_or_else(|| written.clone(), |name| quoted(name))
+    }
+
+    /// DataFusion would report a function that it does not know as just another fault in a plan.
+    fn check_function_exists(&self, written: &ast::ObjectName) -> Result<()> {
+        let name = match &written.0[..] {
+            [only] if let Some(only) = only.as_ident() => match only.quote_style {
+                Some(_) => only.value.clone(),
+                None => only.value.to_ascii_lowercase(),
+            },
+            _ => written.to_string(),
+        };
+        let (scalar, aggregate) = (self.state.scalar_functions(), self.state.aggregate_functions());
+        let (window, higher_order) = (self.state.window_functions(), self.state.higher_order_functions());
+        if scalar.contains_key(&name)
+            || aggregate.contains_key(&name)
+            || window.contains_key(&name)
+            || higher_order.contains_key(&name)
+            || ["make_map", "map", "unnest", "unnest_outer", ALL_ROWS, AT_MOST_ONE].contains(&&*name)
+        {
+            return Ok(());
+        }
+        let known = scalar.keys().chain(aggregate.keys()).chain(window.keys()).chain(higher_order.keys());
+        let error = Error::of(ErrorClass::RoutineNotFound, format!("function {written} does not exist"));
+        Err(error.suggesting(&name, known.collect::<BTreeSet<_>>()))
     }
 
     pub(super) fn is_aggregate(&self, expr: &Expr) -> bool {
@@ -244,6 +270,7 @@ impl Walker<'_, '_> {
                 {
                     call.name = vec![Ident::new("system"), Ident::new(name.value.to_lowercase())].into();
                 }
+                self.resolver.check_function_exists(&call.name)?;
                 None
             }
             Expr::CompoundFieldAccess { root, access_chain } => {

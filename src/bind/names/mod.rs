@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast::Ident;
 
 pub(crate) use mentions::{Mentions, factor_key};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorClass, Result};
 
 pub(crate) fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
@@ -50,7 +50,11 @@ pub(crate) fn pick<T>(
 }
 
 fn ambiguous(written: &Ident, a: &str, b: &str) -> Error {
-    Error::invalid(format!("the name {written} is ambiguous: it could be \"{a}\" or \"{b}\"")).at(written.span)
+    Error::of(
+        ErrorClass::AmbiguousReference,
+        format!("the name {written} is ambiguous: it could be \"{a}\" or \"{b}\""),
+    )
+    .at(written.span)
 }
 
 fn outer_key(key: &str) -> Error {

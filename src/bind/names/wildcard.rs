@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::query::{bare_query, object_name, select_from};
 use super::{Binding, Resolver, pick, quoted};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorClass, Result};
 
 pub(super) fn visible(binding: &Binding) -> Vec<String> {
     binding.columns.iter().filter(|column| !binding.merged.contains(column)).cloned().collect()
@@ -50,7 +50,7 @@ impl Resolver<'_> {
         let excluded = excluded.iter().filter_map(|name| name.0.last()?.as_ident());
         let replaced = replace.iter().flat_map(|replace| &replace.items).map(|item| &item.column_name);
         if let Some(unknown) = excluded.chain(replaced).find(|name| !columns.contains(&name.value)) {
-            return Err(Error::not_found(format!("column {} does not exist", unknown.value)));
+            return Err(Error::of(ErrorClass::ColumnNotFound, format!("column {} does not exist", unknown.value)));
         }
         let each = bindings.iter().map(|binding| {
             let (own, mut options) = (visible(binding), options.clone());

@@ -12,7 +12,7 @@ use crate::bind::lookup::Loaded;
 use crate::bind::names::{Binding, Mentions, pick};
 use crate::bind::planner::{Planner, Tables, reference_to, select_from, table_reference};
 use crate::dml::{self, Clause, ClauseAction, Matching, Target, assign, default_value, with_field};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorClass, Result};
 use crate::syntax::statement::{Assignments, Merge, MergeAction, Name, TargetName, display_name};
 use crate::table::Schema;
 use crate::table::schema::struct_path;
@@ -272,10 +272,10 @@ fn columns_by_name(target: &Target, source: &Visible, may_lack: bool) -> Result<
             Some(column) => values.push((index, Expr::Column(column))),
             None if may_lack => {}
             None => {
-                return Err(Error::not_found(format!(
-                    "* needs every column of the target, and the source has no column {}",
-                    field.name
-                )));
+                return Err(Error::of(
+                    ErrorClass::ColumnNotFound,
+                    format!("* needs every column of the target, and the source has no column {}", field.name),
+                ));
             }
         }
     }

@@ -90,8 +90,8 @@ pub(super) fn table_commit(commit: &TableCommit) -> Json {
 
 /// For a server that cannot stage a table, and creates it at once.
 pub(super) fn new_table(commit: &TableCommit) -> Result<Json> {
-    let table =
-        update::apply(None, &commit.updates, 0).ok_or_else(|| Error::invalid("the table's definition reuses an id"))?;
+    let table = update::apply(None, &commit.updates, 0)
+        .ok_or_else(|| Error::internal("the table's definition reuses an id"))?;
     creation(&commit.id.name, &table, false)
 }
 

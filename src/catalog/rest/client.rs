@@ -154,7 +154,10 @@ impl Client {
         let separator = self.setting("namespace-separator").filter(|text| !text.is_empty()).unwrap_or("%1F");
         let plain = percent_decode_str(separator).decode_utf8_lossy();
         let level = |level: &String| match level.contains(&*plain) || level.contains('\x1F') {
-            true => Err(Error::invalid(format!("the namespace {level:?} has the catalog's separator in its name"))),
+            true => Err(Error::invalid(format!(
+                "the namespace '{}' has the catalog's separator in its name",
+                level.escape_default()
+            ))),
             false => segment(level),
         };
         Ok(namespace.iter().map(level).collect::<Result<Vec<_>>>()?.join(separator))

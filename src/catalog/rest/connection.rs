@@ -15,6 +15,8 @@ use crate::storage::Storage;
 
 pub(in crate::catalog) struct Connection {
     /// With no slash at its end.
+    /// Tells it from every other, whose user may have other rights.
+    pub id: uuid::Uuid,
     pub uri: String,
     pub(super) options: Options,
     http: Http,
@@ -35,7 +37,7 @@ impl Connection {
         let (options, uri) = (Options::new(options)?, base_address("the catalog's address", uri)?);
         let (http, auth, signer) =
             (options.http()?, options.auth(&format!("{uri}{token_path}"))?, options.signer(storage).await?);
-        Ok(Self { uri, options, http, auth, signer, asks_for_credentials: true.into() })
+        Ok(Self { id: uuid::Uuid::new_v4(), uri, options, http, auth, signer, asks_for_credentials: true.into() })
     }
 
     /// Takes a header or a token from the server's configuration. One that is only a default gives way to the user's.

@@ -50,13 +50,14 @@ const VIEWS: &str = "namespaces/{namespace}/views";
 const VIEW: &str = "namespaces/{namespace}/views/{view}";
 const TRANSACTION: Endpoint = Endpoint(Method::POST, "transactions/commit");
 
+#[derive(Clone)]
 pub(super) struct RestCatalog {
     name: String,
     client: Arc<Client>,
     storage: Storage,
     stages_tables: bool,
     /// Those that the server gave with its tables.
-    tokens: Mutex<HashMap<TableId, String>>,
+    tokens: Arc<Mutex<HashMap<TableId, String>>>,
 }
 
 /// A table or a view as the server sends it.
@@ -91,7 +92,7 @@ impl RestCatalog {
         let client = Arc::new(Client::connect(uri, options, storage).await.context(about)?);
         let (storage, stages_tables) =
             (client.storage(storage).context(about)?, client.connection.options.flag("stage-create")? != Some(false));
-        Ok(Self { name: name.to_owned(), client, storage, stages_tables, tokens: Mutex::default() })
+        Ok(Self { name: name.to_owned(), client, storage, stages_tables, tokens: Arc::default() })
     }
 
     /// A table's storage, with the credentials that came in `reply`. It notes the table's token too.
@@ -252,6 +253,10 @@ impl Catalog for RestCatalog {
 
     fn storage(&self) -> &Storage {
         &self.storage
+    }
+
+    fn in_session(&self, session: &Storage) -> Arc<dyn Catalog> {
+        Arc::new(Self { storage: self.storage.in_session(session), ..self.clone() })
     }
 
     async fn namespaces(&self, parent: &[String]) -> Result<Vec<String>> {

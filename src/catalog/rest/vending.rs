@@ -60,6 +60,10 @@ pub(super) struct Source {
 
 #[async_trait]
 impl Vendor for Source {
+    fn issuer(&self) -> Option<uuid::Uuid> {
+        Some(self.client.connection.id)
+    }
+
     async fn renew(&self, old: &Grant) -> Result<Grant> {
         let (client, id) = (&self.client, &self.id);
         let has_endpoint = client.has(&CREDENTIALS) && old.0.iter().any(|(prefix, _)| !prefix.is_empty());

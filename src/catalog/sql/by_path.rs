@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use super::SqlCatalog;
-use super::rows::Kind;
+use super::rows::{Among, Kind};
 use crate::error::Result;
 use crate::iceberg::{IcebergTable, StoredTable, TableOperations};
 use crate::storage::Storage;
@@ -27,7 +27,7 @@ async fn in_warehouse(storage: &Storage, folder: &str) -> Result<Option<StoredTa
     let warehouse = Path::new(folder).ancestors().find(|above| above.join("catalog.db").is_file());
     let Some(warehouse) = warehouse.and_then(Path::to_str) else { return Ok(None) };
     let (catalog, metadata) = (SqlCatalog::new(warehouse, storage.clone())?, join(folder, "metadata"));
-    let (entries, homes) = catalog.database.read(|rows| Ok((rows.entries(None)?, rows.homes()?))).await?;
+    let (entries, homes) = catalog.database.read(|rows| Ok((rows.entries(Among::All)?, rows.homes()?))).await?;
     // In a warehouse that was copied, the catalog names the original's files.
     let lies_here = |location: &str| {
         let moved = homes.iter().filter_map(|(_, home)| Some(join(warehouse, below(home, location)?)));

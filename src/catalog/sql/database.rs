@@ -1,51 +1,18 @@
-//! Transactions on the database of a SQL catalog, whichever it is.
+//! Transactions on the database of a SQL catalog, through a pool of connections.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
-use super::rows::Rows;
-use crate::error::{Error, ErrorKind, Result, task_failed};
+use super::connection::{Connection, Connector};
+use super::rows::{Layout, Rows};
+use crate::error::{Error, ErrorKind, Result};
 use crate::storage::location::{below, canonical, join};
+use crate::threads::BlockingPool;
 
-/// A row's texts by the names of their columns. A NULL is left out.
-pub(super) type Row = std::collections::HashMap<String, String>;
-
-/// Statements have parameters `$1`, `$2` and so on. Its calls block.
-pub(super) trait Connection: Send {
-    /// Connects if need be. False if there is nothing to read, and reading must not create it.
-    fn begin(&mut self, writes: bool) -> Result<bool>;
-
-    /// Fails with `CommitUnknown` if it may have succeeded.
-    fn commit(&mut self) -> Result<()>;
-
-    fn roll_back(&mut self);
-
-    /// Gives the count of changed rows.
-    fn execute(&self, statement: &str, values: &[Option<&str>]) -> Result<u64>;
-
-    fn query(&self, query: &str, values: &[Option<&str>]) -> Result<Vec<Row>>;
-
-    /// The database's file, if it is one on this machine.
-    fn file(&self) -> Option<&Path> {
-        None
-    }
-
-    /// None if there is no such table.
-    fn columns(&self, table: &str) -> Result<Vec<String>>;
-}
-
-/// Which of the tables and columns exist. A catalog only ever gains them.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Layout {
-    pub has_tables: bool,
-    pub has_properties: bool,
-    /// Schema V0 has no column for an entry's type.
-    pub has_types: bool,
-    pub has_homes: bool,
-}
+const MAX_CONNECTIONS: u32 = 8;
 
 pub(super) struct Database {
     /// What `catalog_name` holds in this catalog's rows.
@@ -53,8 +20,11 @@ pub(super) struct Database {
     /// The warehouse folder of the embedded catalog.
     home: Option<String>,
     file: Option<String>,
-    /// With the layout, once a write has completed it.
-    connection: Mutex<(Box<dyn Connection>, Option<Layout>)>,
+    connector: Box<dyn Connector>,
+    idle: Mutex<Vec<Box<dyn Connection>>>,
+    permits: Arc<Semaphore>,
+    /// Set once there is nothing more to create. A catalog only ever gains tables and columns.
+    layout: Mutex<Option<Layout>>,
 }
 
 impl fmt::Debug for Database {
@@ -64,9 +34,16 @@ impl fmt::Debug for Database {
 }
 
 impl Database {
-    pub fn new(connection: Box<dyn Connection>, catalog_name: &str, home: Option<String>) -> Arc<Self> {
-        let file = connection.file().and_then(|path| canonical(path.to_str()?).ok());
-        Arc::new(Self { catalog_name: catalog_name.to_owned(), home, file, connection: Mutex::new((connection, None)) })
+    pub fn new(connector: Box<dyn Connector>, catalog_name: &str, home: Option<String>) -> Arc<Self> {
+        Arc::new(Self {
+            catalog_name: catalog_name.to_owned(),
+            home,
+            file: connector.file().and_then(|path| canonical(path.to_str()?).ok()),
+            connector,
+            idle: Mutex::default(),
+            permits: Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)),
+            layout: Mutex::default(),
+        })
     }
 
     /// Fails if making `folder` would take a name that SQLite needs, such as `catalog.db-wal`.
@@ -83,9 +60,30 @@ impl Database {
         }
     }
 
+    /// Waits for a connection, and does the work with it on a thread that may block. It fails if that thread does.
+    async fn with_connection<T: Send + 'static>(
+        self: &Arc<Self>,
+        writes: bool,
+        work: impl FnOnce(&Self, &mut dyn Connection) -> T + Send + 'static,
+    ) -> Result<T> {
+        // SQLite's readers and its one writer lock each other out, and then poll. Waiting here is faster, and fair.
+        let count = if writes && self.file.is_some() { MAX_CONNECTIONS } else { 1 };
+        let permits = Arc::clone(&self.permits).acquire_many_owned(count).await.map_err(Error::internal)?;
+        let this = Arc::clone(self);
+        let borrow = move || {
+            let idle = this.idle.lock().pop();
+            let mut connection = idle.unwrap_or_else(|| this.connector.connection());
+            let result = work(&this, &mut *connection);
+            this.idle.lock().push(connection);
+            drop(permits);
+            result
+        };
+        BlockingPool::Catalog.run(borrow).await
+    }
+
     fn rows<'a>(&'a self, connection: &'a dyn Connection, known: Option<Layout>) -> Result<Rows<'a>> {
-        let layout = known.map_or_else(|| Layout::of(connection, self.home.is_some()), Ok)?;
-        Ok(Rows { connection, catalog: Some(&self.catalog_name), layout })
+        let layout = known.map_or_else(|| Layout::of(connection), Ok)?;
+        Ok(Rows { connection, catalog: Some(&self.catalog_name), layout, is_embedded: self.home.is_some() })
     }
 
     /// Gives the default value, and creates nothing, if there is no catalog yet.
@@ -93,29 +91,30 @@ impl Database {
         self: &Arc<Self>,
         query: impl FnOnce(&Rows) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let this = Arc::clone(self);
-        let read = move || {
-            let (connection, known) = &mut *this.connection.lock();
+        let read = |this: &Self, connection: &mut dyn Connection| {
             if !connection.begin(false)? {
                 return Ok(T::default());
             }
-            let result = this.rows(&**connection, *known).and_then(|rows| {
-                *known = known.or(Some(rows.layout).filter(|layout| this.home.is_none() && layout.is_complete()));
+            let known = *this.layout.lock();
+            let result = this.rows(connection, known).and_then(|rows| {
+                // The embedded catalog's first write has more to do.
+                if this.home.is_none() && rows.layout.is_complete() {
+                    this.layout.lock().get_or_insert(rows.layout);
+                }
                 if rows.layout.has_tables { query(&rows) } else { Ok(T::default()) }
             });
             connection.roll_back();
             result
         };
-        tokio::task::spawn_blocking(read).await.map_err(task_failed)?
+        self.with_connection(false, read).await?
     }
 
     /// One transaction, committed if `change` returns true.
     pub async fn write(self: &Arc<Self>, change: impl FnOnce(&Rows) -> Result<bool> + Send + 'static) -> Result<bool> {
-        let this = Arc::clone(self);
-        let write = move || {
-            let (connection, known) = &mut *this.connection.lock();
+        let write = |this: &Self, connection: &mut dyn Connection| {
             connection.begin(true)?;
-            let changed = this.rows(&**connection, *known).and_then(|mut rows| {
+            let known = *this.layout.lock();
+            let changed = this.rows(connection, known).and_then(|mut rows| {
                 if known.is_none() {
                     rows.prepare(this.home.as_deref())?;
                 }
@@ -126,26 +125,10 @@ impl Database {
                 return changed.map(|_| false);
             };
             connection.commit().inspect_err(|_| connection.roll_back())?;
-            *known = Some(layout).filter(Layout::is_complete);
-            Ok::<_, Error>(true)
+            *this.layout.lock() = Some(layout).filter(Layout::is_complete);
+            Ok(true)
         };
-        let written = tokio::task::spawn_blocking(write).await;
-        written.map_err(|error| task_failed(error).with_kind(ErrorKind::CommitUnknown))?
-    }
-}
-
-impl Layout {
-    fn of(connection: &dyn Connection, is_embedded: bool) -> Result<Self> {
-        let entries = connection.columns("iceberg_tables")?;
-        Ok(Self {
-            has_tables: !entries.is_empty(),
-            has_properties: !connection.columns("iceberg_namespace_properties")?.is_empty(),
-            has_types: entries.iter().any(|column| column == "iceberg_type"),
-            has_homes: is_embedded && !connection.columns("nunatak_homes")?.is_empty(),
-        })
-    }
-
-    fn is_complete(&self) -> bool {
-        self.has_types && self.has_properties
+        let written = self.with_connection(true, write).await;
+        written.map_err(|error| error.with_kind(ErrorKind::CommitUnknown))?
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::SqlCatalog;
-use super::rows::{IS_ENTRY, Rows, take};
+use super::rows::{Among, IS_ENTRY, Rows};
 use crate::catalog::folders::{self, FolderCatalog, Provenance};
 use crate::catalog::no_such_table;
 use crate::error::{Error, Result};
@@ -13,50 +13,29 @@ use crate::storage::location::{below, is_remote, is_same_folder, join};
 use crate::table::TableId;
 use crate::table::{Table, TableFolder};
 
-/// A location inside the embedded catalog's folder is relative to it, so a copy has tables of its own.
-const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS nunatak_delta_tables (
-    catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL,
-    location VARCHAR(1000) NOT NULL, PRIMARY KEY (catalog_name, table_namespace, table_name))";
+const TABLE: &str = "nunatak_delta_tables";
 
 impl Rows<'_> {
-    pub fn has_delta_tables(&self) -> Result<bool> {
-        Ok(!self.connection.columns("nunatak_delta_tables")?.is_empty())
-    }
-
-    /// The namespace, the name and the location of each, or of those in one namespace.
-    pub fn delta_tables(&self, namespace: Option<&str>) -> Result<Vec<[String; 3]>> {
-        let query =
-            "SELECT * FROM nunatak_delta_tables WHERE catalog_name = $1 AND ($2 IS NULL OR table_namespace = $2)";
-        let rows = if self.has_delta_tables()? {
-            self.connection.query(query, &[self.catalog, namespace])?
-        } else {
-            Vec::new()
-        };
-        Ok(rows
-            .into_iter()
-            .map(|mut row| ["table_namespace", "table_name", "location"].map(|column| take(&mut row, column)))
-            .collect())
+    /// The name and the location of each.
+    pub fn delta_tables(&self, among: Among) -> Result<Vec<(String, String)>> {
+        if self.has_own(TABLE)? { self.select("table_name, location", TABLE, among) } else { Ok(Vec::new()) }
     }
 
     pub fn delta_location(&self, id: &TableId) -> Result<Option<String>> {
-        let (query, key) = (
-            format!("SELECT location FROM nunatak_delta_tables WHERE {IS_ENTRY}"),
-            [self.catalog, Some(&id.namespace.join(".")), Some(&id.name)],
-        );
-        let mut rows = if self.has_delta_tables()? { self.connection.query(&query, &key)? } else { Vec::new() };
-        Ok(rows.pop().map(|mut row| take(&mut row, "location")))
+        if !self.has_own(TABLE)? {
+            return Ok(None);
+        }
+        let query = format!("SELECT location FROM {TABLE} WHERE {IS_ENTRY}");
+        Ok(self.connection.rows(&query, &[self.catalog, Some(&id.namespace.join(".")), Some(&id.name)])?.pop())
     }
 
     pub fn remove_delta(&self, id: &TableId) -> Result<bool> {
-        Ok(self.has_delta_tables()?
-            && self.change_entry(&format!("DELETE FROM nunatak_delta_tables WHERE {IS_ENTRY}"), id, &[])?)
+        Ok(self.has_own(TABLE)? && self.change_entry(&format!("DELETE FROM {TABLE} WHERE {IS_ENTRY}"), id, &[])?)
     }
 
     /// Returns false if the name is taken.
     pub fn add_delta(&self, id: &TableId, location: &str) -> Result<bool> {
-        if !self.has_delta_tables()? {
-            self.connection.execute(SCHEMA, &[])?;
-        }
+        self.require_own(TABLE)?;
         let insert = "INSERT INTO nunatak_delta_tables VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
         self.add_namespace(&id.namespace.join("."), &Default::default())?;
         Ok(self.entry(id)?.is_none() && self.change_entry(insert, id, &[Some(location)])?)
@@ -73,9 +52,9 @@ impl SqlCatalog {
     }
 
     pub(super) async fn check_no_folder_table_at(&self, folder: &str) -> Result<()> {
-        let tables = self.database.read(|rows| rows.delta_tables(None)).await?;
-        match tables.iter().find(|[.., location]| is_same_folder(&self.delta_root(location), folder)) {
-            Some([_, name, _]) => {
+        let tables = self.database.read(|rows| rows.delta_tables(Among::All)).await?;
+        match tables.iter().find(|(_, location)| is_same_folder(&self.delta_root(location), folder)) {
+            Some((name, _)) => {
                 Err(Error::invalid(format!("{folder} holds the table {name}, and two tables must not share a folder")))
             }
             None => Ok(()),

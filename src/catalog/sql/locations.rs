@@ -1,5 +1,6 @@
 //! Chooses the folders of new tables and views.
 
+use super::rows::Among;
 use super::{SqlCatalog, dotted};
 use crate::catalog::{Catalog, LOCATION};
 use crate::error::{Error, Result};
@@ -25,7 +26,7 @@ impl SqlCatalog {
         let folder = self.storage.absolute(asked)?;
         self.database.check_is_apart_from(&folder)?;
         let metadata = join(&folder, "metadata");
-        let entries = self.database.read(|rows| rows.entries(None)).await?;
+        let entries = self.database.read(|rows| rows.entries(Among::All)).await?;
         let is_taken = entries.iter().any(|entry| below(&metadata, &entry.metadata_location).is_some());
         if is_taken || self.storage.io().version(&join(&metadata, VERSION_HINT)).await?.is_some() {
             return Err(Error::invalid(format!(

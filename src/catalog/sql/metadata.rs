@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::rows::{Kind, Rows};
+use super::rows::{Among, Kind, Rows};
 use super::{SqlCatalog, dotted};
 use crate::catalog::iceberg_objects::{IcebergView, ViewOperations};
 use crate::error::{Context, Error, Result};
@@ -91,7 +91,7 @@ impl SqlCatalog {
         let (folder, new, warehouse) = (split(&file).0.to_owned(), id.clone(), self.warehouse.clone());
         // The file may be a backup, which lies elsewhere and names the table's files all the same.
         let named = canonical(&table.storage.resolve(&Properties::of(&table.metadata).metadata_folder()))?;
-        for other in self.database.read(|rows| rows.entries(None)).await? {
+        for other in self.database.read(|rows| rows.entries(Among::All)).await? {
             if let Some(shared) = [&folder, &named].iter().find(|own| below(own, &other.metadata_location).is_some()) {
                 return Err(Error::invalid(format!(
                     "{shared} holds the table {}, and two tables must not share a folder",

@@ -1,16 +1,18 @@
 //! Iceberg's JDBC catalog, in SQLite or PostgreSQL. The embedded catalog `main` is one, with its file in the warehouse folder.
 
 mod by_path;
+pub(crate) mod connection;
 mod database;
 mod folders;
 mod libpq;
 mod locations;
 mod metadata;
+mod migrations;
 mod open;
 mod postgres;
 mod rows;
 mod shared;
-mod sqlite;
+pub(crate) mod sqlite;
 mod tls;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,9 +22,9 @@ use async_trait::async_trait;
 
 pub(crate) use self::by_path::table_at;
 use self::database::Database;
-use self::rows::{Kind, Rows};
+use self::rows::{Among, Kind, Rows};
 use super::iceberg_objects::{self, ViewOperations};
-use super::{Catalog, DEFAULT_NAMESPACE, ExistingTable, LOCATION, NewTable, WriteFolders, no_such_table};
+use super::{Catalog, DEFAULT_NAMESPACE, ExistingTable, LOCATION, Named, NewTable, WriteFolders, no_such_table};
 use crate::catalog::folders::FolderCatalog;
 use crate::error::{Error, ErrorClass, Result};
 use crate::iceberg::{Draft, Site, TableOperations};
@@ -30,7 +32,7 @@ use crate::storage::Storage;
 use crate::table::folder::check_is_free;
 use crate::table::{StoredView, Table, TableId, ViewVersion};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct SqlCatalog {
     name: String,
     /// Empty if it was attached without one.
@@ -48,10 +50,22 @@ impl SqlCatalog {
         self.database.write(change).await
     }
 
-    async fn names(&self, namespace: &[String], kind: Kind) -> Result<Vec<String>> {
-        let name = dotted(namespace)?;
-        let entries = self.database.read(move |rows| rows.entries(Some(&name))).await?;
-        Ok(entries.into_iter().filter(|entry| entry.kind == kind).map(|entry| entry.name).collect())
+    /// The sorted names of the tables or the views in a namespace: all, or those that `written` could mean.
+    async fn names(&self, kind: Kind, namespace: &[String], written: Option<&str>) -> Result<Vec<String>> {
+        let namespace = dotted(namespace)?;
+        // The database knows the cases of ASCII letters alone.
+        let written = written.filter(|name| name.is_ascii()).map(str::to_owned);
+        let find = move |rows: &Rows| {
+            let among = written.as_ref().map_or(Among::Namespace(&namespace), |name| Among::Named(&namespace, name));
+            let entries = rows.entries(among)?.into_iter().filter(|entry| entry.kind == kind);
+            let mut names: Vec<_> = entries.map(|entry| entry.name).collect();
+            if kind == Kind::Table {
+                names.extend(rows.delta_tables(among)?.into_iter().map(|(name, _)| name));
+                names.sort();
+            }
+            Ok(names)
+        };
+        self.database.read(find).await
     }
 }
 
@@ -71,6 +85,10 @@ impl Catalog for SqlCatalog {
 
     fn storage(&self) -> &Storage {
         &self.storage
+    }
+
+    fn in_session(&self, session: &Storage) -> Arc<dyn Catalog> {
+        Arc::new(Self { storage: self.storage.in_session(session), ..self.clone() })
     }
 
     async fn namespaces(&self, parent: &[String]) -> Result<Vec<String>> {
@@ -98,8 +116,8 @@ impl Catalog for SqlCatalog {
         }
         self.write(move |rows| {
             let prefix = format!("{name}.");
-            let is_empty = rows.entries(Some(&name))?.is_empty()
-                && rows.delta_tables(Some(&name))?.is_empty()
+            let is_empty = rows.entries(Among::Namespace(&name))?.is_empty()
+                && rows.delta_tables(Among::Namespace(&name))?.is_empty()
                 && !rows.namespaces()?.iter().any(|other| other.starts_with(&prefix));
             rows.remove_namespace(&name).map(|()| is_empty)
         })
@@ -107,12 +125,23 @@ impl Catalog for SqlCatalog {
     }
 
     async fn tables(&self, namespace: &[String]) -> Result<Vec<String>> {
-        let (mut names, name) = (self.names(namespace, Kind::Table).await?, dotted(namespace)?);
-        names.extend(
-            self.database.read(move |rows| rows.delta_tables(Some(&name))).await?.into_iter().map(|[_, name, _]| name),
-        );
-        names.sort();
-        Ok(names)
+        self.names(Kind::Table, namespace, None).await
+    }
+
+    async fn candidates(&self, kind: Named, namespace: &[String], written: &str) -> Result<Vec<String>> {
+        match kind {
+            Named::Table => self.names(Kind::Table, namespace, Some(written)).await,
+            Named::View => self.names(Kind::View, namespace, Some(written)).await,
+            Named::Namespace => {
+                // The exact spelling goes before any other, and finding it takes no listing.
+                let is_exact = match dotted(&[namespace, &[written.to_owned()]].concat()) {
+                    Ok(name) if self.is_embedded && name == DEFAULT_NAMESPACE => true,
+                    Ok(name) => self.database.read(move |rows| rows.has_namespace(&name)).await?,
+                    Err(_) => false,
+                };
+                if is_exact { Ok(vec![written.to_owned()]) } else { self.namespaces(namespace).await }
+            }
+        }
     }
 
     async fn load_table(self: Arc<Self>, id: &TableId) -> Result<Option<Arc<dyn Table>>> {
@@ -176,7 +205,7 @@ impl Catalog for SqlCatalog {
     }
 
     async fn views(&self, namespace: &[String]) -> Result<Vec<String>> {
-        self.names(namespace, Kind::View).await
+        self.names(Kind::View, namespace, None).await
     }
 
     async fn load_view(self: Arc<Self>, id: &TableId) -> Result<Option<Box<dyn StoredView>>> {

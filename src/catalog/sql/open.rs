@@ -7,9 +7,10 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 
 use super::SqlCatalog;
-use super::database::{Connection, Database};
-use super::postgres::Postgres;
-use super::sqlite::Sqlite;
+use super::connection::Connector;
+use super::database::Database;
+use super::postgres::PostgresServer;
+use super::sqlite::SqliteFile;
 use crate::catalog::unknown_option;
 use crate::error::{Error, Result};
 use crate::storage::Storage;
@@ -18,16 +19,16 @@ use crate::storage::location::{canonical, local_path};
 const EMBEDDED_NAME: &str = "main";
 const OPTIONS: [&str; 5] = ["warehouse", "catalog-name", "user", "password", "timeout"];
 
-fn sqlite(path: &str) -> Result<Box<dyn Connection>> {
+fn sqlite(path: &str) -> Result<Box<dyn Connector>> {
     let path = std::path::absolute(path)?;
     match path.parent().is_some_and(Path::is_dir) {
-        true => Ok(Sqlite::new(path)),
+        true => Ok(Box::new(SqliteFile(path))),
         false => Err(Error::not_found("the folder of its SQLite file does not exist")),
     }
 }
 
 /// The file in what follows the scheme of a URL. After a `?` come options for another program's driver.
-fn sqlite_at_url(rest: &str) -> Result<Box<dyn Connection>> {
+fn sqlite_at_url(rest: &str) -> Result<Box<dyn Connector>> {
     let (path, options) = rest.split_once('?').unwrap_or((rest, ""));
     for (key, value) in url::form_urlencoded::parse(options.as_bytes()) {
         if (key == "mode" && !["rw", "rwc"].contains(&&*value)) || ["immutable", "open_mode", "vfs"].contains(&&*key) {
@@ -47,9 +48,13 @@ impl SqlCatalog {
     /// Touches nothing: the folder and the file are made at the first write.
     pub fn new(warehouse: &str, storage: Storage) -> Result<Self> {
         let warehouse = local_path(warehouse).and_then(|_| canonical(warehouse))?;
-        let file = Sqlite::new(Path::new(&warehouse).join("catalog.db"));
-        let database = Database::new(file, EMBEDDED_NAME, Some(warehouse.clone()));
-        Ok(Self { name: EMBEDDED_NAME.to_owned(), warehouse, is_embedded: true, database, storage })
+        let file = SqliteFile(Path::new(&warehouse).join("catalog.db"));
+        Ok(Self::embedded(warehouse, Box::new(file), storage))
+    }
+
+    pub fn embedded(warehouse: String, connector: Box<dyn Connector>, storage: Storage) -> Self {
+        let database = Database::new(connector, EMBEDDED_NAME, Some(warehouse.clone()));
+        Self { name: EMBEDDED_NAME.to_owned(), warehouse, is_embedded: true, database, storage }
     }
 
     /// Takes the URLs of libpq, JDBC and SQLAlchemy, and the path of a SQLite file.
@@ -64,16 +69,16 @@ impl SqlCatalog {
         let timeout = get("timeout").map_or(Ok(30), str::parse::<u32>);
         let timeout =
             Duration::from_secs(timeout.map_err(|_| Error::invalid("timeout must be a count of seconds"))?.into());
-        let connection = match url.split_once("://").map(|(scheme, rest)| (scheme.split('+').next(), rest)) {
+        let connector = match url.split_once("://").map(|(scheme, rest)| (scheme.split('+').next(), rest)) {
             _ if let Some(path) = url.strip_prefix("jdbc:sqlite:") => sqlite_at_url(path)?,
             Some((Some("postgresql" | "postgres" | "jdbc:postgresql"), rest)) => {
-                Postgres::new(rest, get("user"), get("password"), timeout)?
+                Box::new(PostgresServer::new(rest, get("user"), get("password"), timeout)?)
             }
             Some((Some("sqlite"), rest)) => sqlite_at_url(rest.strip_prefix('/').unwrap_or(rest))?,
             None if !url.contains('=') => sqlite(url)?,
             _ => return Err(Error::unsupported("its URL must begin with postgresql:// or sqlite://")),
         };
-        let database = Database::new(connection, get("catalog-name").unwrap_or(name), None);
+        let database = Database::new(connector, get("catalog-name").unwrap_or(name), None);
         let warehouse = get("warehouse").map(|folder| storage.absolute(folder)).transpose()?.unwrap_or_default();
         // A wrong address or password should fail here, and not at the first query.
         database.read(|_| Ok(())).await?;

@@ -10,15 +10,26 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::database::{Connection, Row};
+use super::connection::{Cell, Connection, Connector, Dialect};
 use super::{libpq, tls};
 use crate::error::{Error, ErrorKind, Result};
 
-pub(super) struct Postgres {
+#[derive(Clone)]
+pub(super) struct PostgresServer {
     config: Config,
     tls: Arc<rustls::ClientConfig>,
     /// For each exchange.
     timeout: Duration,
+}
+
+impl Connector for PostgresServer {
+    fn connection(&self) -> Box<dyn Connection> {
+        Box::new(Postgres { server: self.clone(), client: None, is_writing: false })
+    }
+}
+
+struct Postgres {
+    server: PostgresServer,
     /// With the task that drives it.
     client: Option<(Client, JoinHandle<()>)>,
     is_writing: bool,
@@ -35,9 +46,9 @@ fn typed<'a>(values: &'a [Option<&str>]) -> Vec<(&'a (dyn ToSql + Sync), Type)> 
     values.iter().map(|value| (value as _, Type::TEXT)).collect()
 }
 
-impl Postgres {
+impl PostgresServer {
     /// `address` is what follows the scheme. No error quotes it, as it may hold a password.
-    pub fn new(address: &str, user: Option<&str>, password: Option<&str>, timeout: Duration) -> Result<Box<Self>> {
+    pub fn new(address: &str, user: Option<&str>, password: Option<&str>, timeout: Duration) -> Result<Self> {
         let given = [("user", user), ("password", password)].into_iter();
         let mut settings = libpq::settings(
             address,
@@ -54,14 +65,16 @@ impl Postgres {
             |error| Error::invalid(format!("the database's URL or a PG variable is malformed: {}", failed(&error)));
         let mut config: Config = settings.iter().map(pair).collect::<Vec<_>>().join(" ").parse().map_err(malformed)?;
         config.ssl_mode(mode);
-        Ok(Box::new(Self { config, tls: Arc::new(tls), timeout, client: None, is_writing: false }))
+        Ok(Self { config, tls: Arc::new(tls), timeout })
     }
+}
 
+impl Postgres {
     /// A connection that has timed out is closed, which ends its transaction.
     fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        Handle::current().block_on(async { tokio::time::timeout(self.timeout, work).await }).map_err(|_| {
+        Handle::current().block_on(async { tokio::time::timeout(self.server.timeout, work).await }).map_err(|_| {
             self.client.iter().for_each(|(_, task)| task.abort());
-            Error::new(ErrorKind::Io, format!("PostgreSQL did not answer within {:?}", self.timeout))
+            Error::new(ErrorKind::Io, format!("PostgreSQL did not answer within {} s", self.server.timeout.as_secs()))
         })
     }
 
@@ -78,7 +91,7 @@ impl Postgres {
 
     fn connect(&mut self) -> Result<()> {
         self.client.take().into_iter().for_each(|(_, task)| task.abort());
-        let connecting = self.config.connect(MakeRustlsConnect::new((*self.tls).clone()));
+        let connecting = self.server.config.connect(MakeRustlsConnect::new((*self.server.tls).clone()));
         let (client, connection) = self.wait(connecting)?.map_err(|error| failed(&error).context("cannot connect"))?;
         // Its failure reaches whoever uses the client next.
         self.client = Some((client, tokio::spawn(async move { drop(connection.await) })));
@@ -87,6 +100,10 @@ impl Postgres {
 }
 
 impl Connection for Postgres {
+    fn dialect(&self) -> Dialect {
+        Dialect::Postgres
+    }
+
     /// Each read is one statement, and so needs no transaction.
     fn begin(&mut self, writes: bool) -> Result<bool> {
         const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
@@ -122,17 +139,13 @@ impl Connection for Postgres {
         self.wait(self.client()?.execute_typed(statement, &typed(values)))?.map_err(|error| failed(&error))
     }
 
-    fn query(&self, query: &str, values: &[Option<&str>]) -> Result<Vec<Row>> {
+    fn query(&self, query: &str, values: &[Option<&str>]) -> Result<Vec<Vec<Cell>>> {
         let rows = self.wait(self.client()?.query_typed(query, &typed(values)))?.map_err(|error| failed(&error))?;
-        let texts = |row: &tokio_postgres::Row| {
-            let columns = row.columns().iter().enumerate();
-            columns.filter_map(|(index, column)| Some((column.name().to_owned(), row.try_get(index).ok()?))).collect()
+        let cell = |row: &tokio_postgres::Row, index: usize| {
+            let text = row.try_get(index).map(|text: Option<String>| text.map_or(Cell::Null, Cell::Text));
+            let number = || row.try_get(index).map(|number: Option<i64>| number.map_or(Cell::Null, Cell::Integer));
+            text.or_else(|_| number()).unwrap_or(Cell::Other)
         };
-        Ok(rows.iter().map(texts).collect())
-    }
-
-    fn columns(&self, table: &str) -> Result<Vec<String>> {
-        let query = "SELECT attname::text FROM pg_attribute WHERE attrelid = to_regclass($1) AND NOT attisdropped";
-        Ok(self.query(query, &[Some(table)])?.into_iter().flat_map(Row::into_values).collect())
+        Ok(rows.iter().map(|row| (0..row.len()).map(|index| cell(row, index)).collect()).collect())
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::database::{Connection, Layout, Row};
+use super::connection::{Cell, Connection, FromCells};
+use super::migrations;
 use crate::catalog::DEFAULT_NAMESPACE;
 use crate::error::Result;
 use crate::table::TableId;
@@ -15,10 +16,6 @@ const PROPERTIES: &str = "CREATE TABLE IF NOT EXISTS iceberg_namespace_propertie
     catalog_name VARCHAR(255) NOT NULL, namespace VARCHAR(255) NOT NULL, property_key VARCHAR(255), property_value VARCHAR(1000),
     PRIMARY KEY (catalog_name, namespace, property_key))";
 const ADD_TYPES: &str = "ALTER TABLE iceberg_tables ADD COLUMN iceberg_type VARCHAR(5)";
-/// Ours. It says which warehouse folder a location was written from, which is how a copy of the
-/// warehouse knows to leave the original's files alone.
-const HOMES: &str = "CREATE TABLE IF NOT EXISTS nunatak_homes (location TEXT NOT NULL UNIQUE, warehouse TEXT NOT NULL)";
-
 pub(super) const IS_ENTRY: &str = "catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
 
 /// Statements within one transaction.
@@ -26,30 +23,91 @@ pub(super) struct Rows<'a> {
     pub connection: &'a dyn Connection,
     pub catalog: Option<&'a str>,
     pub layout: Layout,
+    pub is_embedded: bool,
 }
 
-pub(super) fn take(row: &mut Row, column: &str) -> String {
-    row.remove(column).unwrap_or_default()
+/// Which of the tables and columns exist.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Layout {
+    pub has_tables: bool,
+    has_properties: bool,
+    /// Schema V0 has no column for an entry's type.
+    has_types: bool,
+    /// Of our own tables.
+    version: usize,
+}
+
+impl Layout {
+    pub fn of(connection: &dyn Connection) -> Result<Self> {
+        let entries = connection.columns("iceberg_tables")?;
+        Ok(Self {
+            has_tables: !entries.is_empty(),
+            has_properties: !connection.columns("iceberg_namespace_properties")?.is_empty(),
+            has_types: entries.iter().any(|column| column == "iceberg_type"),
+            version: migrations::version(connection)?,
+        })
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.has_types && self.has_properties
+    }
+}
+
+/// Which tables or views a query is for. Each choice leads the key of an index.
+#[derive(Clone, Copy)]
+pub(super) enum Among<'a> {
+    All,
+    Namespace(&'a str),
+    /// Those of a namespace whose names are this one, in any case of its ASCII letters.
+    Named(&'a str, &'a str),
 }
 
 impl Rows<'_> {
-    /// `home` is the embedded catalog's folder. A shared catalog in schema V0 stays so until it gets a view.
+    /// Before a write. `home` is the embedded catalog's folder.
+    ///
+    /// A shared catalog is changed as little as possible, since other engines use it and we may lack the right. It stays
+    /// in schema V0 until it gets a view, and gets our own tables only when it needs one.
     pub fn prepare(&mut self, home: Option<&str>) -> Result<()> {
-        let Layout { has_tables, has_properties, has_types, has_homes } = self.layout;
+        let Layout { has_tables, has_properties, has_types, version } = self.layout;
         let steps = [
             (TABLES, !has_tables),
             (PROPERTIES, !has_properties),
             (ADD_TYPES, has_tables && !has_types && home.is_some()),
-            (HOMES, !has_homes && home.is_some()),
         ];
         for (statement, _) in steps.into_iter().filter(|(_, is_needed)| *is_needed) {
             self.connection.execute(statement, &[])?;
         }
         let has_types = has_types || !has_tables || home.is_some();
-        self.layout = Layout { has_tables: true, has_properties: true, has_types, has_homes: home.is_some() };
+        self.layout = Layout { has_tables: true, has_properties: true, has_types, version };
         let Some(home) = home else { return Ok(()) };
+        self.layout.version = migrations::migrate(self.connection)?;
         self.add_home(home, home)?;
         self.add_namespace(DEFAULT_NAMESPACE, &BTreeMap::new()).map(drop)
+    }
+
+    /// Whether one of our own tables exists.
+    pub fn has_own(&self, table: &str) -> Result<bool> {
+        Ok(self.layout.version >= migrations::HAS_OWN_TABLES || !self.connection.columns(table)?.is_empty())
+    }
+
+    pub fn require_own(&self, table: &str) -> Result<()> {
+        if self.has_own(table)? { Ok(()) } else { migrations::migrate(self.connection).map(drop) }
+    }
+
+    /// Rows of Iceberg's table of entries, or of ours that has the same key.
+    pub fn select<T: FromCells>(&self, columns: &str, table: &str, among: Among) -> Result<Vec<T>> {
+        let query = format!("SELECT {columns} FROM {table} WHERE catalog_name = $1");
+        match among {
+            Among::All => self.connection.rows(&query, &[self.catalog]),
+            Among::Namespace(namespace) => {
+                self.connection.rows(&format!("{query} AND table_namespace = $2"), &[self.catalog, Some(namespace)])
+            }
+            Among::Named(namespace, name) => {
+                let query =
+                    format!("{query} AND table_namespace = $2 AND {} = $3", self.connection.dialect().folded_name());
+                self.connection.rows(&query, &[self.catalog, Some(namespace), Some(&name.to_ascii_lowercase())])
+            }
+        }
     }
 
     /// Whether it changed a row. The parameters are the entry's key, and then `more`.
@@ -60,16 +118,15 @@ impl Rows<'_> {
 
     /// Each location with the warehouse that it was written from, oldest first.
     pub fn homes(&self) -> Result<Vec<(String, String)>> {
-        if !self.layout.has_homes {
+        if !self.is_embedded || !self.has_own("nunatak_homes")? {
             return Ok(Vec::new());
         }
-        let rows = self.connection.query("SELECT location, warehouse FROM nunatak_homes ORDER BY rowid", &[])?;
-        Ok(rows.into_iter().map(|mut row| (take(&mut row, "location"), take(&mut row, "warehouse"))).collect())
+        self.connection.rows("SELECT location, warehouse FROM nunatak_homes ORDER BY rowid", &[])
     }
 
     pub fn add_home(&self, location: &str, warehouse: &str) -> Result<()> {
         let upsert = "INSERT INTO nunatak_homes VALUES ($1, $2) ON CONFLICT (location) DO UPDATE SET warehouse = $2 WHERE warehouse <> $2";
-        if self.layout.has_homes {
+        if self.is_embedded {
             self.connection.execute(upsert, &[Some(location), Some(warehouse)]).map(drop)
         } else {
             Ok(())
@@ -82,7 +139,7 @@ impl Rows<'_> {
         if self.layout.has_properties {
             query += " UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $1";
         }
-        Ok(self.connection.query(&query, &[self.catalog])?.into_iter().flat_map(Row::into_values).collect())
+        Ok(self.connection.rows(&query, &[self.catalog])?.into_iter().collect())
     }
 
     /// Returns false if it has its `exists` row, without which PyIceberg doesn't see it.
@@ -102,22 +159,32 @@ impl Rows<'_> {
         self.connection.execute(delete, &[self.catalog, Some(namespace)]).map(drop)
     }
 
-    /// The tables and views of a namespace, or of all, sorted by name.
-    pub fn entries(&self, namespace: Option<&str>) -> Result<Vec<Entry>> {
-        let query = "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND ($2 IS NULL OR table_namespace = $2)";
-        let mut entries: Vec<_> =
-            self.connection.query(query, &[self.catalog, namespace])?.into_iter().map(Entry::read).collect();
+    /// Whether it has a property or a table itself.
+    pub fn has_namespace(&self, namespace: &str) -> Result<bool> {
+        let has_row = |table: &str, column: &str| {
+            let query = format!("SELECT {column} FROM {table} WHERE catalog_name = $1 AND {column} = $2 LIMIT 1");
+            self.connection.rows::<String>(&query, &[self.catalog, Some(namespace)]).map(|found| !found.is_empty())
+        };
+        Ok(has_row("iceberg_tables", "table_namespace")?
+            || (self.layout.has_properties && has_row("iceberg_namespace_properties", "namespace")?))
+    }
+
+    /// The columns of an [`Entry`].
+    fn entry_columns(&self) -> String {
+        let kind = if self.layout.has_types { "iceberg_type" } else { "CAST(NULL AS VARCHAR)" };
+        format!("table_namespace, table_name, metadata_location, {kind}")
+    }
+
+    /// Iceberg's tables and views, sorted by name.
+    pub fn entries(&self, among: Among) -> Result<Vec<Entry>> {
+        let mut entries = self.select::<Entry>(&self.entry_columns(), "iceberg_tables", among)?;
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(entries)
     }
 
     pub fn entry(&self, id: &TableId) -> Result<Option<Entry>> {
-        let key = [self.catalog, Some(&id.namespace.join(".")), Some(&id.name)];
-        Ok(self
-            .connection
-            .query(&format!("SELECT * FROM iceberg_tables WHERE {IS_ENTRY}"), &key)?
-            .pop()
-            .map(Entry::read))
+        let query = format!("SELECT {} FROM iceberg_tables WHERE {IS_ENTRY}", self.entry_columns());
+        Ok(self.connection.rows(&query, &[self.catalog, Some(&id.namespace.join(".")), Some(&id.name)])?.pop())
     }
 
     /// Keeps a table at `location` until the transaction ends. Returns false if it has moved on.
@@ -181,16 +248,13 @@ impl Rows<'_> {
     }
 
     pub fn namespace_properties(&self, namespace: &str) -> Result<BTreeMap<String, String>> {
-        let query = "SELECT * FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2";
-        let rows = if self.layout.has_properties {
-            self.connection.query(query, &[self.catalog, Some(namespace)])?
-        } else {
-            Vec::new()
-        };
-        Ok(rows
-            .into_iter()
-            .filter_map(|mut row| row.remove("property_key").zip(row.remove("property_value")))
-            .collect())
+        if !self.layout.has_properties {
+            return Ok(BTreeMap::new());
+        }
+        let query = "SELECT property_key, property_value FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2";
+        let pairs =
+            self.connection.rows::<(Option<String>, Option<String>)>(query, &[self.catalog, Some(namespace)])?;
+        Ok(pairs.into_iter().filter_map(|(key, value)| key.zip(value)).collect())
     }
 
     pub fn set_namespace_property(&self, namespace: &str, key: &str, value: Option<&str>) -> Result<()> {
@@ -221,16 +285,17 @@ pub(super) struct Entry {
     pub kind: Kind,
 }
 
-impl Entry {
-    fn read(mut row: Row) -> Self {
-        // Schema V0 has no type column, and a row from its days has a null there.
-        let is_table = row.get("iceberg_type").is_none_or(|kind| kind == Kind::Table.name());
-        let kind = if is_table { Kind::Table } else { Kind::View };
-        Self {
-            namespace: take(&mut row, "table_namespace"),
-            name: take(&mut row, "table_name"),
-            metadata_location: take(&mut row, "metadata_location"),
-            kind,
-        }
+impl FromCells for Entry {
+    fn take(cells: &mut impl Iterator<Item = Cell>) -> Option<Self> {
+        Some(Self {
+            namespace: String::take(cells)?,
+            name: String::take(cells)?,
+            metadata_location: <Option<String> as FromCells>::take(cells)?.unwrap_or_default(),
+            // Schema V0 has no type column, and a row from its days has a null there.
+            kind: match <Option<String> as FromCells>::take(cells)? {
+                Some(kind) if kind != Kind::Table.name() => Kind::View,
+                _ => Kind::Table,
+            },
+        })
     }
 }

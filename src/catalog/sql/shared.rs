@@ -6,32 +6,24 @@
 use super::rows::Rows;
 use crate::error::Result;
 
-/// `folder` is an Iceberg table's metadata folder, or a Delta table's own.
-const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS nunatak_shared_folders (
-    catalog_name VARCHAR(255) NOT NULL, folder VARCHAR(1000) NOT NULL, PRIMARY KEY (catalog_name, folder))";
+const TABLE: &str = "nunatak_shared_folders";
 const IS_FOLDER: &str = "catalog_name = $1 AND folder = $2";
 
 impl Rows<'_> {
-    fn has_shared_folders(&self) -> Result<bool> {
-        Ok(!self.connection.columns("nunatak_shared_folders")?.is_empty())
-    }
-
     pub fn is_shared(&self, folder: &str) -> Result<bool> {
-        let query = format!("SELECT folder FROM nunatak_shared_folders WHERE {IS_FOLDER}");
-        Ok(self.has_shared_folders()? && !self.connection.query(&query, &[self.catalog, Some(folder)])?.is_empty())
+        let query = format!("SELECT folder FROM {TABLE} WHERE {IS_FOLDER}");
+        Ok(self.has_own(TABLE)? && !self.connection.rows::<String>(&query, &[self.catalog, Some(folder)])?.is_empty())
     }
 
     pub fn set_shared(&self, folder: &str, is_shared: bool) -> Result<()> {
-        let statement = match (is_shared, self.has_shared_folders()?) {
-            (false, false) => return Ok(()),
-            (false, true) => &format!("DELETE FROM nunatak_shared_folders WHERE {IS_FOLDER}"),
-            (true, exists) => {
-                if !exists {
-                    self.connection.execute(SCHEMA, &[])?;
-                }
-                "INSERT INTO nunatak_shared_folders VALUES ($1, $2) ON CONFLICT DO NOTHING"
-            }
+        let statement = if is_shared {
+            self.require_own(TABLE)?;
+            format!("INSERT INTO {TABLE} VALUES ($1, $2) ON CONFLICT DO NOTHING")
+        } else if self.has_own(TABLE)? {
+            format!("DELETE FROM {TABLE} WHERE {IS_FOLDER}")
+        } else {
+            return Ok(());
         };
-        self.connection.execute(statement, &[self.catalog, Some(folder)]).map(drop)
+        self.connection.execute(&statement, &[self.catalog, Some(folder)]).map(drop)
     }
 }

@@ -3,27 +3,38 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
 
-use super::database::{Connection, Row};
+use super::connection::{Cell, Connection, Connector, Dialect};
 use crate::error::{Error, ErrorKind, Result};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(super) struct Sqlite {
+/// Its folder must exist by the first write.
+pub(crate) struct SqliteFile(pub PathBuf);
+
+impl Connector for SqliteFile {
+    fn connection(&self) -> Box<dyn Connection> {
+        Box::new(Sqlite { path: self.0.clone(), connection: None, has_journal: false })
+    }
+
+    fn file(&self) -> Option<&Path> {
+        Some(&self.0)
+    }
+}
+
+struct Sqlite {
     path: PathBuf,
     connection: Option<rusqlite::Connection>,
     has_journal: bool,
 }
 
 impl Sqlite {
-    /// Touches nothing. The file's folder must exist by the first write.
-    pub fn new(path: PathBuf) -> Box<Self> {
-        Box::new(Self { path, connection: None, has_journal: false })
-    }
-
     fn failed(&self, error: &rusqlite::Error) -> Error {
-        Error::new(ErrorKind::Io, format!("catalog file {}: {error}", self.path.display()))
+        let is_full = error.sqlite_error_code() == Some(ErrorCode::DiskFull);
+        let kind = if is_full { ErrorKind::ResourceExhausted } else { ErrorKind::Io };
+        Error::new(kind, format!("catalog file {}: {error}", self.path.display()))
     }
 
     fn with<T>(&self, work: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T>) -> Result<T> {
@@ -42,6 +53,10 @@ fn prepare_journal(connection: &rusqlite::Connection) -> rusqlite::Result<()> {
 }
 
 impl Connection for Sqlite {
+    fn dialect(&self) -> Dialect {
+        Dialect::Sqlite
+    }
+
     fn begin(&mut self, writes: bool) -> Result<bool> {
         if self.connection.is_none() {
             if !writes && !self.path.exists() {
@@ -52,7 +67,9 @@ impl Connection for Sqlite {
             let connection = rusqlite::Connection::open_with_flags(&self.path, flags);
             let connection =
                 connection.and_then(|connection| connection.busy_timeout(BUSY_TIMEOUT).map(|()| connection));
-            self.connection = Some(connection.map_err(|error| self.failed(&error))?);
+            let connection = connection.map_err(|error| self.failed(&error))?;
+            connection.set_prepared_statement_cache_capacity(64);
+            self.connection = Some(connection);
         }
         if writes && !self.has_journal {
             self.with(prepare_journal)?;
@@ -83,22 +100,18 @@ impl Connection for Sqlite {
         .map(|count| count as u64)
     }
 
-    fn query(&self, query: &str, values: &[Option<&str>]) -> Result<Vec<Row>> {
-        let texts = |row: &rusqlite::Row| {
-            let names = row.as_ref().column_names().enumerate();
-            Ok(names.filter_map(|(index, name)| Some((name.to_owned(), row.get(index).ok()?))).collect())
+    fn query(&self, query: &str, values: &[Option<&str>]) -> Result<Vec<Vec<Cell>>> {
+        let cells = |row: &rusqlite::Row| {
+            let cell = |index| match row.get_ref(index)? {
+                ValueRef::Null => Ok(Cell::Null),
+                ValueRef::Integer(number) => Ok(Cell::Integer(number)),
+                ValueRef::Text(_) => row.get(index).map(Cell::Text),
+                ValueRef::Real(_) | ValueRef::Blob(_) => Ok(Cell::Other),
+            };
+            (0..row.as_ref().column_count()).map(cell).collect()
         };
         self.with(|connection| {
-            connection.prepare_cached(&query.replace('$', "?"))?.query_map(params_from_iter(values), texts)?.collect()
+            connection.prepare_cached(&query.replace('$', "?"))?.query_map(params_from_iter(values), cells)?.collect()
         })
-    }
-
-    fn file(&self) -> Option<&Path> {
-        Some(&self.path)
-    }
-
-    fn columns(&self, table: &str) -> Result<Vec<String>> {
-        let rows = self.query("SELECT name FROM pragma_table_info($1)", &[Some(table)])?;
-        Ok(rows.into_iter().flat_map(Row::into_values).collect())
     }
 }

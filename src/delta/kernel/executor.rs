@@ -6,6 +6,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::runtime::{EnterGuard, Handle};
 
+use crate::threads::BlockingPool;
+
 #[derive(Debug)]
 pub(super) struct Executor(Handle);
 
@@ -18,16 +20,15 @@ impl Executor {
 impl TaskExecutor for Executor {
     type Guard<'a> = EnterGuard<'a>;
 
-    /// Each task gets a thread of its own, because the kernel blocks again inside some.
+    /// On the calling thread, which is one of the log's pool. The kernel blocks again inside some tasks, which Tokio's
+    /// own `block_on` forbids.
     fn block_on<T>(&self, task: T) -> T::Output
     where
         T: Future + Send + 'static,
         T::Output: Send + 'static,
     {
-        let ((sender, receiver), runtime) = (std::sync::mpsc::channel(), self.0.clone());
-        self.0.spawn_blocking(move || sender.send(runtime.block_on(task)).is_ok());
-        // The runtime is shutting down, and the trait has no way to fail. This prints nothing.
-        receiver.recv().unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)))
+        let _entered = self.0.enter();
+        pollster::block_on(task)
     }
 
     fn spawn<F: Future<Output = ()> + Send + 'static>(&self, task: F) {
@@ -39,7 +40,7 @@ impl TaskExecutor for Executor {
         T: FnOnce() -> R + Send + 'static,
         R: Send + 'static,
     {
-        self.0.spawn_blocking(task).map(|joined| joined.map_err(KernelError::join_failure)).boxed()
+        BlockingPool::Disk.run(task).map(|joined| joined.map_err(KernelError::generic_err)).boxed()
     }
 
     fn enter(&self) -> Self::Guard<'_> {

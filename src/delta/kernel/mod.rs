@@ -18,12 +18,13 @@ use serde::de::DeserializeOwned;
 use self::executor::Executor;
 use self::store::{ROOT, TableStore};
 use super::actions::{self, Action, Domain, FileAction, Metadata};
-use super::protocol::{Protocol, duration};
+use super::protocol::{CONSTRAINT_PREFIX, Protocol, duration};
 use super::snapshot::{CLUSTERING_DOMAIN, ROW_TRACKING_DOMAIN};
 use super::vacuum::FILE_RETENTION;
-use crate::error::{Error, ErrorKind, Result, task_failed};
+use crate::error::{Error, ErrorKind, Result};
 use crate::storage::Storage;
 use crate::table::TableProperties;
+use crate::threads::BlockingPool;
 
 #[allow(clippy::unnecessary_wraps, reason = "it fails in a build without the kernel")]
 pub(super) fn check_built() -> Result<()> {
@@ -31,7 +32,12 @@ pub(super) fn check_built() -> Result<()> {
 }
 
 fn failed(error: &KernelError, root: &str) -> Error {
-    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    let first: &dyn std::error::Error = match error.without_backtrace() {
+        // The kernel does not give this as its source.
+        KernelError::ObjectStore(cause) => cause,
+        other => other,
+    };
+    let mut causes = std::iter::successors(Some(first), |error| error.source());
     if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
         return ours.clone();
     }
@@ -63,12 +69,14 @@ async fn with_snapshot<T: Send + 'static>(
     let run = move || {
         let (snapshot, engine) = match open(store.clone()) {
             // The kernel insists on the checkpoint that the hint names, though an older one would do.
-            Err(error) if error.to_string().contains("Invalid Checkpoint") => open(store.without_hint()),
+            Err(error) if matches!(error.without_backtrace(), KernelError::InvalidCheckpoint(_)) => {
+                open(store.without_hint())
+            }
             other => other,
         }?;
         work(snapshot, &engine)
     };
-    tokio::task::spawn_blocking(run).await.map_err(task_failed)?.map_err(|error| failed(&error, root))
+    BlockingPool::Log.run(run).await?.map_err(|error| failed(&error, root))
 }
 
 fn convert<T: DeserializeOwned>(from: &impl Serialize) -> KernelResult<T> {
@@ -173,15 +181,16 @@ pub(super) async fn unreconciled(
 pub(super) async fn checkpoint(storage: &Storage, root: &str, version: i64) -> Result<()> {
     with_snapshot(storage, root, Some(version), |snapshot, engine| {
         // The kernel refuses a table with rules for rows that it could not keep, such as constraints. They
-        // don't bear on a checkpoint, which takes the true protocol from the log.
+        // don't bear on a checkpoint, which takes the true protocol and metadata from the log.
         let table = snapshot.table_configuration();
         let mut protocol: Protocol = convert(table.protocol())?;
         let mapping = (protocol.min_reader_version == 2).then(|| "columnMapping".to_owned());
         protocol.writer_features = Some(protocol.reader_features.iter().flatten().cloned().chain(mapping).collect());
         protocol.min_writer_version = 7;
+        let mut metadata: Metadata = convert(table.metadata())?;
+        metadata.configuration.retain(|key, _| !key.to_lowercase().starts_with(CONSTRAINT_PREFIX));
         // The kernel knows one spelling of a time. For any other it would drop removes after a week, and Spark's
         // VACUUM would then take their files for orphans.
-        let mut metadata: Metadata = convert(table.metadata())?;
         for key in [FILE_RETENTION, "delta.setTransactionRetentionDuration"] {
             if metadata.configuration.contains_key(key) {
                 let millis = duration(TableProperties(&metadata.configuration), key, 0).map_err(ours)?;

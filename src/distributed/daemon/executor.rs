@@ -11,7 +11,6 @@ use ballista_core::extension::{EndpointOverrideFn, SessionConfigExt};
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_executor::executor_server::TERMINATING;
 use ballista_executor::metrics::ExecutorMetricCollectionPolicy;
-use datafusion::execution::object_store::DefaultObjectStoreRegistry;
 use futures::FutureExt;
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
@@ -51,7 +50,7 @@ impl Executor {
     /// Serves until SIGINT or SIGTERM, which `signalled` must wait for too. `ready` gets its host and port, whenever a
     /// scheduler has taken it on.
     pub async fn run(self, signalled: impl Future, ready: impl Fn(&str, u16)) -> Result<()> {
-        let storage = Storage::new(Arc::new(LocalFileIo), Arc::new(DefaultObjectStoreRegistry::new()));
+        let storage = Storage::on(LocalFileIo);
         let Configuration { storage: properties, warnings, .. } = Configuration::of_user()?;
         warnings.iter().for_each(|fault| tracing::warn!("{fault}"));
         properties.into_iter().try_for_each(|(key, value)| storage.set_default(&key, Some(value)))?;

@@ -57,7 +57,7 @@ impl Body {
         if !converter.awaited.borrow().is_empty() {
             return Err(Error::unsupported("a subquery's value is needed before it has run"));
         }
-        Ok(Self { nodes, access: serde_json::to_vec(access).map_err(Error::invalid)? })
+        Ok(Self { nodes, access: serde_json::to_vec(access).map_err(Error::internal)? })
     }
 
     /// The plan of one task, and the context to run it in.

@@ -98,7 +98,7 @@ impl Node {
             stock(plan).map(|()| (Kind::Stock, Vec::new()))?
         };
         Ok(Self {
-            kind: serde_json::to_vec(&kind).map_err(Error::invalid)?,
+            kind: serde_json::to_vec(&kind).map_err(Error::internal)?,
             exprs: converter.encode_all(&exprs)?,
             ..node
         })

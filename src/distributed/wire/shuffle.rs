@@ -99,7 +99,7 @@ impl Reader {
     }
 
     pub fn compress(&self) -> Result<Vec<u8>> {
-        zstd::bulk::compress(&self.encode_to_vec(), zstd::DEFAULT_COMPRESSION_LEVEL).map_err(Error::invalid)
+        zstd::bulk::compress(&self.encode_to_vec(), zstd::DEFAULT_COMPRESSION_LEVEL).map_err(Error::internal)
     }
 
     pub fn decompress(bytes: &[u8]) -> Result<Self> {

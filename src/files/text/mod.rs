@@ -22,7 +22,8 @@ pub(super) use self::number::{Mark, Number, Numbers};
 use self::source::TextSource;
 use super::Options;
 use super::listing::Listing;
-use crate::error::{Result, task_failed};
+use crate::error::Result;
+use crate::threads::BlockingPool;
 
 /// The text that types are settled from, shared among the files. Most files are read whole.
 const SAMPLE_BYTES: u64 = 64 << 20;
@@ -82,13 +83,13 @@ pub(super) async fn open(
     // Dropping this future drops `wanted`, which stops the reading.
     let (listing, options, wanted) = (Arc::clone(listing), Arc::new(options), Arc::new(()));
     let weak = Arc::downgrade(&wanted);
-    let task = tokio::task::spawn_blocking(move || {
+    let task = BlockingPool::Text.run(move || {
         let mut sample = Sample { listing: &listing, options: &options, wanted: weak, estimated_rows: Vec::new() };
         let format = infer(&mut sample, &options)?;
         let estimated_rows = sample.estimated_rows;
         Ok(Text { format, estimated_rows, options })
     });
-    task.await.map_err(task_failed)?
+    task.await?
 }
 
 impl Text {

@@ -21,6 +21,7 @@ use super::{Input, TextFormat};
 use crate::error::{Error, ErrorKind};
 use crate::files::Options;
 use crate::files::listing::Listed;
+use crate::threads::BlockingPool;
 
 #[derive(Debug, Clone)]
 pub(super) struct TextSource {
@@ -106,12 +107,13 @@ impl FileOpener for Opener {
         let batches = async move {
             let (mut batches, wanted) = (RecordBatchReceiverStreamBuilder::new(schema, 2), Arc::new(()));
             let (sender, weak) = (batches.tx(), Arc::downgrade(&wanted));
-            batches.spawn_blocking(move || {
+            let read = move || {
                 let input = Input::open(&store, &listed, &source.options, &bytes, weak)?;
                 let mut emit =
                     |batch| sender.blocking_send(Ok(batch)).map_err(|error| Error::new(ErrorKind::Cancelled, error));
                 Ok(source.format.read(input, &source.projection.file_indices, source.batch_size, &mut emit)?)
-            });
+            };
+            batches.spawn(async move { BlockingPool::Text.run(read).await? });
             Ok(batches.build().inspect(move |_| drop(Arc::clone(&wanted))).boxed())
         };
         Ok(batches.boxed())

@@ -104,7 +104,7 @@ impl Draft {
 
     /// The table as a catalog wants to see it before it is made.
     pub fn outline(&self) -> Result<TableMetadata> {
-        apply(None, &self.clone().updates()?, 0).ok_or_else(|| Error::invalid("the table's definition reuses an id"))
+        apply(None, &self.clone().updates()?, 0).ok_or_else(|| Error::internal("the table's definition reuses an id"))
     }
 
     /// Acts on a stated property that stands for a field of the metadata.

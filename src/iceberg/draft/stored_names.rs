@@ -20,7 +20,7 @@ impl Draft {
         if self.schema != self.old_schema {
             let mut mapping: NameMapping = serde_json::from_str(text).map_err(Error::invalid)?;
             mapping.add_names(&self.schema.fields);
-            *text = serde_json::to_string(&mapping).map_err(Error::invalid)?;
+            *text = serde_json::to_string(&mapping).map_err(Error::internal)?;
         }
         Ok(())
     }
@@ -48,7 +48,7 @@ impl Draft {
             }
         }
         if !stored.is_empty() {
-            self.properties.insert(STORED_NAMES.to_owned(), serde_json::to_string(&stored).map_err(Error::invalid)?);
+            self.properties.insert(STORED_NAMES.to_owned(), serde_json::to_string(&stored).map_err(Error::internal)?);
         }
         Ok(())
     }

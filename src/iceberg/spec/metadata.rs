@@ -171,7 +171,7 @@ impl TableMetadata {
     }
 
     pub fn encode(&self, gzip: bool) -> Result<Vec<u8>> {
-        let json = serde_json::to_vec(self).map_err(Error::invalid)?;
+        let json = serde_json::to_vec(self).map_err(Error::internal)?;
         if !gzip {
             return Ok(json);
         }

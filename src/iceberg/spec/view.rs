@@ -64,7 +64,7 @@ impl ViewMetadata {
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
-        serde_json::to_vec(self).map_err(Error::invalid)
+        serde_json::to_vec(self).map_err(Error::internal)
     }
 
     pub fn current(&self) -> Result<table::ViewVersion> {

@@ -28,6 +28,10 @@ pub(super) enum Failure {
     /// Other credentials might do.
     #[error("{0}")]
     Refused(String),
+    #[error("there is no such bucket")]
+    NoSuchBucket,
+    #[error("{0}")]
+    NotImplemented(String),
     #[error("{0}")]
     Other(String),
 }
@@ -52,11 +56,15 @@ pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     })
 }
 
+/// The start of the text of an element in a store's error.
+fn element<'a>(body: &'a str, name: &str) -> Option<&'a str> {
+    body.split_once(&format!("<{name}>"))?.1.split(['<', '\n']).next()
+}
+
 /// The rest of a store's error can repeat the request, with its token.
 fn gist(body: &str) -> String {
-    let element = |name: &str| body.split_once(&format!("<{name}>"))?.1.split(['<', '\n']).next();
-    match element("Code") {
-        Some(code) => format!("{code}: {:.300}", element("Message").unwrap_or_default()),
+    match element(body, "Code") {
+        Some(code) => format!("{code}: {:.300}", element(body, "Message").unwrap_or_default()),
         None => format!("{:.300}", body.trim()),
     }
 }
@@ -79,7 +87,7 @@ impl HttpConnector for Network {
 
 impl Network {
     async fn exchange(&self, request: HttpRequest, server: &str) -> Result<HttpResponse, HttpError> {
-        let (limit, stall) = (self.timeout, format!("{server} sent nothing for {:?}", self.timeout));
+        let (limit, stall) = (self.timeout, format!("{server} sent nothing for {} s", self.timeout.as_secs_f64()));
         let sending = Duration::from_secs((request.body().content_length() / MIN_BYTES_PER_SECOND) as u64);
         let reply = timeout(limit + sending, HttpService::call(&self.client, request)).await;
         let reply = reply.map_err(|_| other(HttpErrorKind::Timeout, stall.clone()))?.map_err(|error| {
@@ -134,24 +142,31 @@ impl HttpService for Network {
             return Ok(HttpResponse::from_parts(head, body));
         }
         let body = Limited::new(body, MAX_ERROR_BYTES).collect().await.unwrap_or_default().to_bytes();
-        let cause = gist(&String::from_utf8_lossy(&body));
+        let body = String::from_utf8_lossy(&body);
+        let cause = gist(&body);
+        let code = element(&body, "Code").unwrap_or_default();
+        let is_about_token = ["ExpiredToken", "InvalidToken", "TokenRefreshRequired"].contains(&code);
         let answer = format!("{server} answered {} {cause}", head.status).trim_end().to_owned();
         // S3 calls an upload that stalled a bad request. Under this status it is sent again.
-        if head.status == StatusCode::BAD_REQUEST && cause.starts_with("RequestTimeout:") {
+        if head.status == StatusCode::BAD_REQUEST && code == "RequestTimeout" {
             head.status = StatusCode::REQUEST_TIMEOUT;
         }
         let region = head.headers.get("x-amz-bucket-region").and_then(|region| region.to_str().ok());
         match (head.status.as_u16(), retry_after(&head.headers)) {
-            (301 | 400, _) if let Some(region) = region.filter(|_| !cause.contains("Token")) => {
+            (301 | 400, _) if let Some(region) = region.filter(|_| !is_about_token) => {
                 Err(other(HttpErrorKind::Unknown, format!("{answer}; set s3.region to the bucket's, {region}")))
             }
             // S3 calls an expired token a bad request, and says no more than that to a HEAD.
-            (status @ (400 | 401 | 403), _) if status != 400 || is_head || cause.contains("Token") => {
+            (status @ (400 | 401 | 403), _) if status != 400 || is_head || is_about_token => {
                 Err(HttpError::new(HttpErrorKind::Unknown, Failure::Refused(answer)))
             }
+            _ if ["NoSuchBucket", "ContainerNotFound"].contains(&code) => {
+                Err(HttpError::new(HttpErrorKind::Unknown, Failure::NoSuchBucket))
+            }
+            (501, _) => Err(HttpError::new(HttpErrorKind::Unknown, Failure::NotImplemented(answer))),
             (416, _) => Err(other(HttpErrorKind::Unknown, "the file is truncated".to_owned())),
             (429 | 503, Some(pause)) if pause > MAX_PAUSE => {
-                Err(other(HttpErrorKind::Unknown, format!("{answer}, and asks for a pause of {pause:?}")))
+                Err(other(HttpErrorKind::Unknown, format!("{answer}, and asks for a pause of {} s", pause.as_secs())))
             }
             (_, pause) => {
                 tokio::time::sleep(pause.unwrap_or_default().min(MAX_PAUSE)).await;

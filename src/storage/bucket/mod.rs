@@ -19,6 +19,7 @@ use std::sync::Arc;
 use datafusion::physical_plan::metrics::Count;
 use futures::future::OptionFuture;
 use object_store::path::Path as Key;
+use parking_lot::Mutex;
 
 pub(super) use self::adapter::Registry;
 pub(crate) use self::aws::AwsIdentity;
@@ -31,7 +32,7 @@ pub(super) use self::stores::Stores;
 use super::StorageProperties;
 use super::lease::{Grant, Lease};
 use super::location::bucket_and_key;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorClass, ErrorKind, Result};
 
 /// What was asked of buckets, and the bytes that came from them.
 #[derive(Debug, Clone, Default)]
@@ -44,6 +45,7 @@ pub(crate) struct Meter {
 #[derive(Clone)]
 pub(super) struct Buckets {
     pub stores: Arc<Stores>,
+    pub session: Arc<Mutex<StorageProperties>>,
     /// Its catalog's. They go before the session's, and the lease's before them.
     pub properties: Arc<StorageProperties>,
     pub lease: Option<Arc<Lease>>,
@@ -65,13 +67,16 @@ fn failed(error: object_store::Error) -> Error {
         return ours.clone();
     }
     let cause = causes(&error).last().map(ToString::to_string).unwrap_or_default();
-    match error {
-        _ if cause.contains("NoSuchBucket") || cause.contains("ContainerNotFound") => {
-            Error::invalid("there is no such bucket")
-        }
-        object_store::Error::NotFound { .. } => Error::not_found("there is no such file"),
+    match (failure(&error), &error) {
+        (Some(Failure::NoSuchBucket), _) => Error::invalid(Failure::NoSuchBucket),
+        (Some(Failure::Refused(_)), _) => Error::of(ErrorClass::StorageAccessDenied, cause),
+        (_, object_store::Error::NotFound { .. }) => Error::not_found("there is no such file"),
         _ => Error::new(ErrorKind::Io, cause),
     }
+}
+
+fn failure(error: &object_store::Error) -> Option<&Failure> {
+    causes(error).find_map(|cause| cause.downcast_ref())
 }
 
 fn wrapped(error: Error) -> object_store::Error {
@@ -87,10 +92,18 @@ fn address(location: &str) -> Result<(&str, Key)> {
 }
 
 impl Buckets {
+    /// A number above 0 that only handles with the same credentials share.
+    pub fn credentials_id(&self) -> u64 {
+        let issuer = self.lease.as_ref().map(|lease| lease.issuer.clone());
+        self.stores.credentials_id(self.session.lock().under(&self.properties), issuer)
+    }
+
     async fn store(&self, location: &str, grant: Option<&Arc<Grant>>) -> Result<(Arc<Store>, Key)> {
         let (bucket, key) = address(location)?;
         let vended = grant.map(|grant| grant.properties(location)).unwrap_or_default();
-        Ok((self.stores.open(bucket, &self.properties.under(&vended)).await?, key))
+        let own = self.properties.under(&vended);
+        let all = self.session.lock().under(&own);
+        Ok((self.stores.open(bucket, &own, all).await?, key))
     }
 
     async fn current_store(&self, location: &str) -> Result<Arc<Store>> {
@@ -110,10 +123,8 @@ impl Buckets {
         };
         let Some(lease) = &self.lease else { return attempt(None).await };
         let grant = lease.grant().await;
-        let is_refusal =
-            |error: &_| causes(error).any(|cause| matches!(cause.downcast_ref(), Some(Failure::Refused(_))));
         match attempt(Some(&grant)).await {
-            Err(error) if is_refusal(&error) => {
+            Err(error) if matches!(failure(&error), Some(Failure::Refused(_))) => {
                 let renewed = lease.replace(&grant).await.map_err(|cause| wrapped(cause.context(failed(error))))?;
                 attempt(Some(&renewed)).await
             }

@@ -43,7 +43,7 @@ impl Buckets {
         self.discard(&[probe]);
         match again {
             Err(NotImplemented { .. } | NotSupported { .. }) => Ok(false),
-            Err(error) if error.to_string().contains("501 Not Implemented") => Ok(false),
+            Err(error) if matches!(super::failure(&error), Some(super::Failure::NotImplemented(_))) => Ok(false),
             other => other.map(|was_created| !was_created).map_err(failed),
         }
     }

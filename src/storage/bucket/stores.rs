@@ -1,6 +1,7 @@
-//! A session's clients of buckets, one for each bucket and set of properties.
+//! An engine's clients of buckets, one for each bucket and set of properties.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ use crate::storage::StorageProperties;
 use crate::storage::location::{Cloud, normalised};
 
 const MAX_STORES: usize = 256;
+const MAX_CREDENTIALS: usize = 4096;
 /// S3 takes no smaller part.
 const MIN_PART_BYTES: usize = 5 << 20;
 const MAX_WAIT_FOR_CLEANUP: Duration = Duration::from_secs(5);
@@ -37,8 +39,8 @@ pub(super) struct Store {
 pub(in crate::storage) struct Stores {
     /// The application's.
     pub registry: Arc<dyn ObjectStoreRegistry>,
-    /// The session's.
-    pub properties: Mutex<StorageProperties>,
+    /// By the properties, and the issuer of any vended credentials. One that is forgotten gets a new number.
+    credentials_ids: quick_cache::sync::Cache<(StorageProperties, Option<String>), u64>,
     client: OnceCell<reqwest::Client>,
     open: quick_cache::sync::Cache<(String, StorageProperties), Arc<Store>>,
     cleanups: Mutex<Vec<JoinHandle<()>>>,
@@ -78,8 +80,22 @@ impl Store {
 
 impl Stores {
     pub fn new(registry: Arc<dyn ObjectStoreRegistry>) -> Self {
-        let (properties, client, cleanups, lent) = Default::default();
-        Self { registry, properties, client, open: quick_cache::sync::Cache::new(MAX_STORES), cleanups, lent }
+        let (client, cleanups, lent) = Default::default();
+        Self {
+            registry,
+            credentials_ids: quick_cache::sync::Cache::new(MAX_CREDENTIALS),
+            client,
+            open: quick_cache::sync::Cache::new(MAX_STORES),
+            cleanups,
+            lent,
+        }
+    }
+
+    pub fn credentials_id(&self, properties: StorageProperties, issuer: Option<String>) -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let next = || Ok::<_, std::convert::Infallible>(NEXT.fetch_add(1, Ordering::Relaxed));
+        let Ok(id) = self.credentials_ids.get_or_insert_with(&(properties, issuer), next);
+        id
     }
 
     pub fn lend(&self, store: &Arc<dyn ObjectStore>) -> String {
@@ -103,9 +119,15 @@ impl Stores {
         if self.registered(bucket).is_some() { Ok(()) } else { Cloud::of(bucket).map(drop) }
     }
 
-    /// The application's store serves a bucket unless `own` has properties for its cloud.
-    pub(super) async fn open(&self, bucket: &str, own: &StorageProperties) -> Result<Arc<Store>> {
-        let (cloud, properties) = (Cloud::of(bucket), self.properties.lock().under(own));
+    /// The application's store serves a bucket unless `own` has properties for its cloud. `properties` also has the
+    /// session's.
+    pub(super) async fn open(
+        &self,
+        bucket: &str,
+        own: &StorageProperties,
+        properties: StorageProperties,
+    ) -> Result<Arc<Store>> {
+        let cloud = Cloud::of(bucket);
         let part_bytes =
             properties.parsed("storage.part-size-bytes", "a count")?.unwrap_or(8 << 20).max(MIN_PART_BYTES);
         let key = (normalised(bucket), properties);

@@ -13,7 +13,7 @@ impl Parser<'_> {
         // The usual message quotes what it found, which here may be a secret.
         let (location, name, mut options) = self.attach_parts().map_err(|error| {
             let form = "ATTACH 'location' AS name (TYPE kind, option 'value', ...), with each option once";
-            error.span().into_iter().fold(Error::invalid(format!("syntax error: expected {form}")), Error::at)
+            error.span().into_iter().fold(Error::syntax(format!("expected {form}")), Error::at)
         })?;
         let kind = options.extract_if(.., |key, _| key.eq_ignore_ascii_case("type")).last();
         let kind = kind.map(|(_, kind)| kind).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! CREATE and DROP.
 
+use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::Parser;
@@ -124,7 +125,7 @@ impl Parser<'_> {
     fn partition_term(&mut self, columns: &mut Vec<ColumnDefinition>) -> Result<PartitionTerm> {
         if matches!(&self.peek(1).token, word @ Token::Word(_) if !super::is_word(word, "AS")) {
             let column = self.column()?;
-            let source = vec![crate::bind::names::quoted(&column.field.name)];
+            let source = vec![Ident::with_quote('"', &column.field.name)];
             columns.push(column);
             return Ok(PartitionTerm { term: Term { source, transform: Transform::Identity }, name: None });
         }

@@ -3,7 +3,7 @@
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorClass, Result};
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_BRACKETS: usize = 256;
@@ -24,10 +24,10 @@ const MAX_PERIODS: usize = 20;
 
 pub(super) fn check_size(sql: &str) -> Result<()> {
     match sql.len() > MAX_BYTES {
-        true => Err(Error::invalid(format!(
-            "the statement is over the limit of {} MiB; load its rows from a file",
-            MAX_BYTES >> 20
-        ))),
+        true => Err(Error::of(
+            ErrorClass::LimitExceeded,
+            format!("the statement is over the limit of {} MiB; load its rows from a file", MAX_BYTES >> 20),
+        )),
         false => Ok(()),
     }
 }
@@ -136,7 +136,7 @@ pub(super) fn check_depth(tokens: &[TokenWithSpan], recursion_limit: usize) -> R
             }
             () => continue,
         };
-        return Err(Error::invalid(format!("the statement {excess}")).at(*span));
+        return Err(Error::of(ErrorClass::LimitExceeded, format!("the statement {excess}")).at(*span));
     }
     Ok(())
 }

@@ -263,7 +263,7 @@ impl Parser<'_> {
         match self.peek(0) {
             TokenWithSpan { token: Token::EOF | Token::SemiColon, .. } => Ok(Command::Set { key, value: Some(value) }),
             // The usual message quotes what it found, which here may be a secret.
-            found => Err(Error::invalid(format!("syntax error: expected SET {key} = 'value'")).at(found.span)),
+            found => Err(Error::syntax(format!("expected SET {key} = 'value'")).at(found.span)),
         }
     }
 
@@ -294,8 +294,8 @@ impl Parser<'_> {
     fn expected(&self, what: &str) -> Error {
         let found = self.peek(0);
         match found.token {
-            Token::EOF => Error::invalid(format!("syntax error: expected {what}, but the statement ended")),
-            _ => Error::invalid(format!("syntax error: expected {what}, found {found}")).at(found.span),
+            Token::EOF => Error::syntax(format!("expected {what}, but the statement ended")),
+            _ => Error::syntax(format!("expected {what}, found {found}")).at(found.span),
         }
     }
 

@@ -45,7 +45,7 @@ impl<W: Write> Printer<W> {
     }
 
     pub fn print(&mut self, batch: &RecordBatch) -> io::Result<()> {
-        let batch = &nunatak::internal::printable(batch).map_err(unprintable)?;
+        let batch = &nunatak::display::printable(batch).map_err(unprintable)?;
         match self {
             _ if batch.num_rows() == 0 => Ok(()),
             Self::Table(table, _) => table.add(batch).map_err(unprintable),

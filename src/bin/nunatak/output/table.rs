@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 use nunatak::Result;
 use nunatak::datafusion::arrow::array::RecordBatch;
 use nunatak::datafusion::arrow::datatypes::SchemaRef;
-use nunatak::internal::type_name;
+use nunatak::display::type_name;
 
 use crate::query::{Row, cells};
 use crate::screen::{BOLD, DIM, PLAIN, Screen, aligned, counted, escaped, width};

@@ -1,7 +1,7 @@
 //! Each partition's files, size and deleted share, with a bar.
 
 use indicatif::{DecimalBytes, HumanCount};
-use nunatak::internal::PartitionLayout;
+use nunatak::PartitionLayout;
 
 use crate::screen::{BOLD, CYAN, DIM, PLAIN, RED, Screen, aligned, counted, escaped, width};
 
