@@ -9,7 +9,7 @@
 //! - Some casts and functions are replaced by ours ([`calls`]), also in windows ([`windows`]).
 //! - Variants and geometries have casts of their own, and variants no order or equality ([`opaque`]).
 //! - Rewrites of DataFusion's that change a result are prevented ([`barriers`], [`correlation`],
-//!   [`dependencies`], [`filters`], [`null_safe`]).
+//!   [`dependencies`], [`filters`], [`null_safe`], [`repeated_projections`]).
 //! - Keys that its operators fail on are restated ([`sort_keys`]).
 
 mod aggregates;
@@ -29,6 +29,7 @@ mod now;
 mod null_safe;
 mod opaque;
 mod operators;
+mod repeated_projections;
 mod series;
 mod sliding;
 mod sort_keys;
@@ -89,7 +90,8 @@ pub(crate) fn install(mut state: SessionState) -> SessionStateBuilder {
         Arc::new(arithmetic::ExactArithmetic) as _,
         Arc::new(aggregates::ExactAggregates) as _,
     ]);
-    let mut optimizers = filters::install(dependencies::install(null_safe::install(state.optimizers().to_vec())));
+    let optimizers = filters::install(dependencies::install(null_safe::install(state.optimizers().to_vec())));
+    let mut optimizers = repeated_projections::install(optimizers);
     optimizers.push(Arc::new(sort_keys::SortKeys));
     let mut builder =
         SessionStateBuilder::new_from_existing(state).with_analyzer_rules(rules).with_optimizer_rules(optimizers);

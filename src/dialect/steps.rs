@@ -185,7 +185,7 @@ fn positive_zeros(array: ArrayRef) -> Result<ArrayRef> {
 
 fn null_fields(array: ArrayRef) -> Result<ArrayRef> {
     let Some(parent) = array.as_struct_opt().filter(|parent| parent.null_count() > 0) else { return Ok(array) };
-    let fields = parent.columns().iter().map(|field| masked_by(parent, field)).collect::<crate::Result<_>>()?;
+    let fields = parent.columns().iter().map(|field| masked_by(parent, field)).collect::<crate::error::Result<_>>()?;
     Ok(Arc::new(StructArray::try_new_with_length(
         parent.fields().clone(),
         fields,

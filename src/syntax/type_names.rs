@@ -34,7 +34,7 @@ pub(crate) fn named_type(name: &str) -> Option<Primitive> {
 }
 
 /// A CRS may be given by its SRID, as in Spark.
-pub(crate) fn geo_type(kind: &str, arguments: &[String]) -> crate::Result<GeoType> {
+pub(crate) fn geo_type(kind: &str, arguments: &[String]) -> crate::error::Result<GeoType> {
     let named = |argument: &String| match argument.parse::<u32>() {
         Ok(4326) => "OGC:CRS84".to_owned(),
         Ok(0) => "SRID:0".to_owned(),

@@ -45,7 +45,8 @@ impl ScalarUDFImpl for Encode {
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let value =
             |(column, path): (&ColumnarValue, &Vec<usize>)| descend(&column.to_array(arguments.number_rows)?, path);
-        let values: Vec<ArrayRef> = arguments.args.iter().zip(&self.paths).map(value).collect::<crate::Result<_>>()?;
+        let values: Vec<ArrayRef> =
+            arguments.args.iter().zip(&self.paths).map(value).collect::<crate::error::Result<_>>()?;
         let converter =
             RowConverter::new(values.iter().map(|array| SortField::new(array.data_type().clone())).collect())?;
         let rows = converter.convert_columns(&values)?;

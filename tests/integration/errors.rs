@@ -38,7 +38,7 @@ async fn each_cause_has_its_class_in_either_format() {
             ("SELECT missing(1)", RoutineNotFound),
             ("FROM missing(1)", RoutineNotFound),
             ("CALL system.missing('t')", RoutineNotFound),
-            ("CREATE INDEX i ON t (id)", Unsupported),
+            ("CREATE TEMPORARY TABLE u (id INT)", Unsupported),
         ] {
             let error = try_run(&session, sql).await.expect_err(sql);
             assert_eq!(error.class(), class, "{sql}: {error}");

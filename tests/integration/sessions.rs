@@ -41,7 +41,7 @@ async fn a_session_keeps_its_settings_objects_and_transaction_to_itself() {
     run(&one, "CREATE TABLE t AS SELECT 1 AS id; CREATE NAMESPACE sales; CREATE TEMPORARY VIEW v AS FROM t").await;
     run(&one, &format!("COPY t TO '{place}/t.csv'; CREATE EXTERNAL TABLE e STORED AS CSV LOCATION '{place}/t.csv'"))
         .await;
-    run(&one, &format!("ATTACH '{place}/h' AS h (TYPE hadoop); SET TIME ZONE 'Asia/Tokyo'")).await;
+    run(&one, &format!("ATTACH '{place}' AS h (TYPE hadoop); SET TIME ZONE 'Asia/Tokyo'")).await;
     run(&one, "BEGIN; INSERT INTO t VALUES (2); USE sales").await;
     one.set_variable("day", "Monday");
 
@@ -70,7 +70,7 @@ async fn sessions_share_the_engines_catalogs_and_the_applications_tables() {
     let application = nunatak::datafusion::prelude::SessionContext::new_with_state(state().build());
     application.sql("CREATE TABLE prices AS VALUES (7)").await.unwrap();
     let engine = Engine::builder(folder.path().join("w")).with_state(application.state()).open().unwrap();
-    engine.attach("h", CatalogOptions::new("hadoop", folder.path().join("h").to_str().unwrap())).await.unwrap();
+    engine.attach("h", CatalogOptions::new("hadoop", folder.path().to_str().unwrap())).await.unwrap();
 
     let (one, other) = (engine.session().unwrap(), engine.session().unwrap());
     run(&one, "CREATE NAMESPACE h.db; CREATE TABLE h.db.t AS FROM prices; DETACH h").await;

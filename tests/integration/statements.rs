@@ -103,6 +103,7 @@ async fn a_statement_knows_what_it_reads_and_writes() {
     for (sql, kind, reads, writes) in [
         ("WITH t AS (SELECT 1) FROM t", Query, "", ""),
         ("SELECT (SELECT max(id) FROM v) FROM t.snapshots", Query, &format!("{t}, {u}, View main.default.v"), ""),
+        ("WITH t AS (FROM u), u AS (FROM t) FROM t, u", Query, u, ""),
         ("FROM own", Query, &format!("{t}, Temporary own"), ""),
         ("DESCRIBE t", Query, t, ""),
         ("INSERT INTO t FROM u", Write, u, t),

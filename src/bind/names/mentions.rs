@@ -1,6 +1,6 @@
 //! Finds the tables and metadata columns that a statement names, so that they can be loaded first.
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, TableFactor, TableFunctionArgs, VisitMut};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Query, TableFactor, TableFunctionArgs, VisitMut};
 
 use super::can_mean;
 use crate::error::Result;
@@ -11,6 +11,15 @@ use crate::table::MetadataColumn;
 pub(crate) struct Mentions {
     pub tables: Vec<(ObjectName, Option<TableFunctionArgs>)>,
     pub metadata_columns: Vec<MetadataColumn>,
+    /// One for each query that the walk is in.
+    scopes: Vec<WithScope>,
+}
+
+#[derive(Debug)]
+struct WithScope {
+    names: Vec<Ident>,
+    /// How many of the names can be used here. The walk meets the WITH queries first, and in order.
+    visible: usize,
 }
 
 /// Equal for two table factors that are written alike.
@@ -36,8 +45,25 @@ impl Mentions {
 }
 
 impl Visitor for Mentions {
+    fn enter_query(&mut self, query: &mut Query) -> Result<()> {
+        let names = query.with.iter().flat_map(|with| &with.cte_tables).map(|one| one.alias.name.clone()).collect();
+        self.scopes.push(WithScope { names, visible: 0 });
+        Ok(())
+    }
+
+    fn leave_query(&mut self) {
+        self.scopes.pop();
+        if let Some(outer) = self.scopes.last_mut() {
+            outer.visible += 1;
+        }
+    }
+
     fn leave_table(&mut self, factor: &mut TableFactor) {
-        if let TableFactor::Table { name, args, .. } = factor {
+        let TableFactor::Table { name, args, .. } = factor else { return };
+        let mut with_queries = self.scopes.iter().flat_map(|scope| scope.names.iter().take(scope.visible));
+        let is_with_query =
+            matches!(&name.0[..], [only] if args.is_none() && with_queries.any(|own| only.as_ident() == Some(own)));
+        if !is_with_query {
             self.tables.push((name.clone(), args.clone()));
         }
     }

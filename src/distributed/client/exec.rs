@@ -20,7 +20,7 @@ use super::{Client, Plan};
 use crate::distributed::wire::restamped;
 use crate::write::only_child;
 
-type Job = Shared<BoxFuture<'static, crate::Result<Arc<Output>>>>;
+type Job = Shared<BoxFuture<'static, crate::error::Result<Arc<Output>>>>;
 
 /// Runs the plan below it on the cluster, as one job for all its partitions.
 #[derive(Debug)]
