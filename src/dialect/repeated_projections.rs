@@ -41,18 +41,14 @@ impl OptimizerRule for KeepRepeatedProjections {
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        match plan {
-            LogicalPlan::Projection(mut outer)
-                if let LogicalPlan::Projection(inner) = &*outer.input
-                    && reuses_a_name(inner) =>
-            {
-                let spare = lit(true).alias(config.alias_generator().next("__spare"));
-                let columns = inner.expr.iter().cloned().chain([spare]).collect();
-                outer.input =
-                    Arc::new(LogicalPlan::Projection(Projection::try_new(columns, Arc::clone(&inner.input))?));
-                Ok(Transformed::yes(LogicalPlan::Projection(outer)))
-            }
-            other => Ok(Transformed::no(other)),
-        }
+        let LogicalPlan::Projection(mut outer) = plan else { return Ok(Transformed::no(plan)) };
+        let inner = match &*outer.input {
+            LogicalPlan::Projection(inner) if reuses_a_name(inner) => inner,
+            _ => return Ok(Transformed::no(LogicalPlan::Projection(outer))),
+        };
+        let spare = lit(true).alias(config.alias_generator().next("__spare"));
+        let columns = inner.expr.iter().cloned().chain([spare]).collect();
+        outer.input = Arc::new(LogicalPlan::Projection(Projection::try_new(columns, Arc::clone(&inner.input))?));
+        Ok(Transformed::yes(LogicalPlan::Projection(outer)))
     }
 }
