@@ -1,7 +1,7 @@
 //! The threads on which work may block, apart from those that run tasks.
 //!
-//! Work that blocks often waits for other work that does: a reader of CSV waits for the writer that takes its rows,
-//! and that writer for the disk. In one bounded pool, the waiters could fill it and keep out what they wait for. So
+//! Work that blocks can wait for other work that does: a checkpoint of a table's log waits for the disk to sync its
+//! file. In one bounded pool, the waiters could fill it and keep out what they wait for. So
 //! each kind of work has a pool of its own, and none waits for work of its own kind. The pools belong to the process,
 //! because a plan can run on an application's runtime, with no engine at hand.
 
@@ -32,7 +32,7 @@ impl BlockingPool {
             Self::Disk => ("nunatak-disk", 64, 1 << 20),
             Self::Catalog => ("nunatak-catalog", 32, 2 << 20),
             Self::Log => ("nunatak-log", 16, 8 << 20),
-            Self::Text => ("nunatak-text", 512, 2 << 20),
+            Self::Text => ("nunatak-text", 256, 2 << 20),
         }
     }
 

@@ -30,9 +30,11 @@ impl Planner<'_> {
             Command::CreateNamespace { name, if_not_exists, properties } => {
                 namespace::create(&self.catalogs, &name, if_not_exists, properties).await
             }
-            Command::AlterNamespace { name, changes } => namespace::alter(&self.catalogs, &name, changes).await,
+            Command::AlterNamespace { name, changes } => {
+                namespace::alter(&self.catalogs, &name, changes, &self.commit.watch).await
+            }
             Command::DropNamespace { name, if_exists, cascade } => {
-                namespace::drop(&self.catalogs, &name, if_exists, cascade).await
+                namespace::drop(&self.catalogs, &name, if_exists, cascade, &self.commit.watch).await
             }
             Command::CreateTable(create) => self.create_table(create).await,
             Command::AlterTable { name, if_exists, changes } => self.alter_table(&name, if_exists, &changes).await,

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::Ident;
 use crate::bind::catalogs::Catalogs;
 use crate::error::{Error, ErrorClass, Result};
 use crate::syntax::statement::{Properties, PropertyChanges, display_name};
+use crate::table::CommitWatch;
 
 pub(super) async fn create(
     catalogs: &Catalogs,
@@ -31,7 +32,13 @@ pub(super) async fn create(
     }
 }
 
-pub(super) async fn drop(catalogs: &Catalogs, name: &[Ident], if_exists: bool, cascade: bool) -> Result<()> {
+pub(super) async fn drop(
+    catalogs: &Catalogs,
+    name: &[Ident],
+    if_exists: bool,
+    cascade: bool,
+    watch: &CommitWatch,
+) -> Result<()> {
     if if_exists && catalogs.find_namespace(name).await?.is_none() {
         return Ok(());
     }
@@ -46,19 +53,27 @@ pub(super) async fn drop(catalogs: &Catalogs, name: &[Ident], if_exists: bool, c
     for place in places.iter().rev() {
         for table in if cascade { place.catalog().tables(&place.namespace).await? } else { Vec::new() } {
             Arc::clone(place.catalog()).drop_table(&place.id(&table), false).await?;
+            watch.note_stored_part();
         }
         for view in if cascade { place.catalog().views(&place.namespace).await? } else { Vec::new() } {
             place.catalog().drop_view(&place.id(&view)).await?;
+            watch.note_stored_part();
         }
         if !place.catalog().drop_namespace(&place.namespace).await? {
             let advice = if cascade { "" } else { "; drop what is in it, or add CASCADE" };
             return Err(Error::invalid(format!("namespace {} is not empty{advice}", place.path().join("."))));
         }
+        watch.note_stored_part();
     }
     Ok(())
 }
 
-pub(super) async fn alter(catalogs: &Catalogs, name: &[Ident], changes: PropertyChanges) -> Result<()> {
+pub(super) async fn alter(
+    catalogs: &Catalogs,
+    name: &[Ident],
+    changes: PropertyChanges,
+    watch: &CommitWatch,
+) -> Result<()> {
     let place = catalogs.namespace(name).await?;
     if place.namespace.is_empty() {
         return Err(Error::invalid(format!("{} is a catalog, not a namespace", display_name(name))));
@@ -68,6 +83,7 @@ pub(super) async fn alter(catalogs: &Catalogs, name: &[Ident], changes: Property
     }
     for (key, value) in changes {
         place.catalog().set_namespace_property(&place.namespace, &key, value).await?;
+        watch.note_stored_part();
     }
     Ok(())
 }

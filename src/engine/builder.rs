@@ -4,13 +4,14 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool};
+use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
+use super::pool::SharedPool;
 use super::{Engine, Shared, limits};
 use crate::catalog::{Attached, Catalog, Configuration, SqlCatalog};
 use crate::error::{Error, Result};
@@ -87,11 +88,12 @@ impl EngineBuilder {
     /// `install` adds Nunatak's SQL to a state, and gives it the engine's pool and stores.
     pub(crate) fn build(
         self,
+        has_one_session: bool,
         install: impl FnOnce(SessionState, RuntimeEnv, LimitSource) -> SessionState,
     ) -> Result<Engine> {
         let runtime = self.runtime.map_or_else(limits::default_runtime, Ok)?;
         let (pool, source): (Arc<dyn MemoryPool>, _) = match (self.memory_limit, &self.state) {
-            (Some(bytes), _) => (Arc::new(FairSpillPool::new(bytes)), LimitSource::User),
+            (Some(bytes), _) => (Arc::new(SharedPool::new(bytes)), LimitSource::User),
             (None, Some(state)) => (Arc::clone(&state.runtime_env().memory_pool), LimitSource::User),
             (None, None) => (limits::default_pool(), LimitSource::Default),
         };
@@ -129,6 +131,7 @@ impl EngineBuilder {
             connected: Mutex::default(),
             warnings: configuration.warnings,
             runtime,
+            has_one_session,
         })))
     }
 }

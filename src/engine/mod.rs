@@ -2,6 +2,7 @@
 
 mod builder;
 mod limits;
+mod pool;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -57,6 +58,8 @@ struct Shared {
     connected: Mutex<HashMap<String, Attached>>,
     warnings: Vec<Error>,
     runtime: Handle,
+    /// Such a session keeps its credentials and its tables in the engine itself.
+    has_one_session: bool,
 }
 
 impl fmt::Debug for Engine {
@@ -110,6 +113,10 @@ impl Engine {
     /// Waits up to five seconds for the files of failed writes to leave their buckets. Call it before the process exits.
     pub async fn finish_cleanups(&self) {
         self.0.storage.finish_cleanups().await;
+    }
+
+    pub(crate) fn has_one_session(&self) -> bool {
+        self.0.has_one_session
     }
 
     pub(crate) fn state(&self) -> &SessionState {

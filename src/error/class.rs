@@ -16,7 +16,7 @@ pub enum ErrorKind {
     Conflict,
     /// The commit was sent and may have succeeded. Look at the table before running again.
     CommitUnknown,
-    /// The statement was cancelled before its commit was sent.
+    /// The statement was cancelled. Only a procedure can have committed a part of its work.
     Cancelled,
     /// Storage, the network or the catalog's database failed.
     Io,

@@ -48,6 +48,10 @@ impl From<DataFusionError> for Error {
             DataFusionError::ResourcesExhausted(what) => {
                 Self::of(ErrorClass::OutOfMemory, format!("the memory limit is too low for this statement: {what}"))
             }
+            // Its message quotes the user's value, which must stay as it is.
+            _ if class_of(root) == ErrorClass::InvalidCast => {
+                Self::of(ErrorClass::InvalidCast, root.message()).at(span)
+            }
             _ => Self::of(class_of(root), for_people(&root.message())).at(span),
         };
         converted.caused_by(error)

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{CreateExternalTable, DdlStatement, LogicalPlan};
 use datafusion::sql::sqlparser::ast::Ident;
@@ -10,7 +9,6 @@ use datafusion::sql::sqlparser::ast::Ident;
 use super::Session;
 use super::settings::{self, Applied};
 use crate::bind::environment::Environment;
-use crate::bind::names::pick;
 use crate::bind::planner::Planner;
 use crate::bind::views::{Origin, View};
 use crate::catalog::DEFAULT_NAMESPACE;
@@ -55,21 +53,17 @@ impl Session {
             }),
             Command::Commit => {
                 planner.commit.watch.begin_sending()?;
-                for table in self.end_transaction()?.commit().await.context(|| "the transaction has ended")? {
+                for table in
+                    self.end_transaction(environment)?.commit().await.context(|| "the transaction has ended")?
+                {
                     follow_commit(&*table, planner.state).await;
                 }
                 Ok(())
             }
-            Command::Rollback => self.end_transaction().map(|transaction| transaction.roll_back()),
+            Command::Rollback => self.end_transaction(environment).map(|transaction| transaction.roll_back()),
             Command::Set { key, value } => self.set(&key, value).await,
             Command::DropTable { name, .. } if environment.view(&name)?.is_some() => {
                 Err(Error::invalid(format!("{} is a view; use DROP VIEW", display_name(&name))))
-            }
-            Command::DropTable { name, .. }
-                if let [only] = &name[..]
-                    && let Some(registered) = pick(only, planner.temporary_names(), |name| name)? =>
-            {
-                Ok(self.context().deregister_table(TableReference::bare(registered)).map(drop)?)
             }
             Command::CreateView(create) if create.text.is_none() => {
                 self.create_temporary_view(create, environment, planner.state).await
@@ -89,7 +83,7 @@ impl Session {
         if StorageProperties::is_meant_by(key) {
             return self.storage.set_default(key, value);
         }
-        if !self.is_alone && key.to_ascii_lowercase().starts_with("datafusion.runtime.") {
+        if !self.engine.has_one_session() && key.to_ascii_lowercase().starts_with("datafusion.runtime.") {
             let cause =
                 format!("{key} belongs to the engine, which other sessions share, so one session cannot set it");
             return Err(Error::of(ErrorClass::PermissionDenied, cause));
@@ -105,8 +99,11 @@ impl Session {
         Ok(())
     }
 
-    fn end_transaction(&self) -> Result<Arc<Transaction>> {
-        self.update(|environment| environment.transaction.take()).ok_or_else(|| out_of_order("no transaction is open"))
+    /// Ends the transaction that was open when the statement was prepared, and never a later one.
+    fn end_transaction(&self, prepared_in: &Environment) -> Result<Arc<Transaction>> {
+        let meant = prepared_in.transaction.as_ref().ok_or_else(|| out_of_order("no transaction is open"))?;
+        self.update(|environment| environment.transaction.take_if(|open| Arc::ptr_eq(open, meant)))
+            .ok_or_else(|| out_of_order("the transaction that this statement was prepared in has ended"))
     }
 
     pub(super) async fn create_external_table(&self, create: CreateExternalTable, state: &SessionState) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, TableReference};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{EmptyRelation, LogicalPlan, PlanType, ToStringifiedPlan};
 
@@ -33,6 +33,9 @@ impl Prepared {
             Work::Rows(rows) => session.context.read_batch(rows)?.into_unoptimized_plan(),
             Work::CreateExternalTable(create) => {
                 session.create_external_table(*create, &state).await.map(|()| no_result())?
+            }
+            Work::Deregister(name) => {
+                session.context.deregister_table(TableReference::bare(name)).map(|_| no_result())?
             }
             Work::CreateTableAs(table) => {
                 Box::pin(Planner::new(&environment, &state).stage_with_rows(*table)).await?.unwrap_or_else(no_result)

@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use datafusion::physical_plan::ExecutionPlan;
-use futures::future::{FutureExt, OptionFuture};
+use futures::future::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -61,7 +61,8 @@ pub enum CommitStatus {
     NotCommitted,
     /// Its change is part of the session's transaction.
     Staged,
-    /// Its change is stored. A procedure that commits several times reports its last.
+    /// Its change is stored. A procedure or a command with several steps reports the last that it committed, even if a
+    /// later step failed.
     Committed {
         /// `None` unless it wrote rows, and so made a snapshot.
         snapshot_id: Option<i64>,
@@ -83,7 +84,8 @@ impl StatementHandle {
 
     /// Stops the statement, which then fails with [`ErrorKind::Cancelled`] and removes the files that it wrote.
     ///
-    /// A commit that has been sent goes on to its end, and if it succeeds so does the statement.
+    /// A commit that has been sent goes on to its end, and if it succeeds so does a write. A procedure keeps the steps
+    /// that it has committed.
     pub fn cancel(&self) {
         if self.0.commits.cancel() {
             self.0.is_cancelled.send_replace(true);
@@ -105,18 +107,16 @@ impl StatementHandle {
             () = self.cancelled_before_commit() => return CommitStatus::NotCommitted,
             () = self.ended() => {}
         }
-        let ending = self.0.ending.borrow().clone();
-        let outcome = match (self.0.commits.latest(), ending) {
-            (_, Some(Err(error))) if error.kind() == ErrorKind::CommitUnknown => Err(error),
-            (Some(sent), _) => sent.await.map(|committed| committed.snapshot_id),
-            (None, Some(ending)) if self.0.commits.has_begun_sending() => ending.map(|()| None),
-            (None, _) => return CommitStatus::NotCommitted,
-        };
-        match outcome {
-            Ok(_) if self.0.is_in_transaction && !self.0.commits.has_begun_sending() => CommitStatus::Staged,
-            Ok(snapshot_id) => CommitStatus::Committed { snapshot_id },
-            Err(error) if error.kind() == ErrorKind::CommitUnknown => CommitStatus::Unknown(error),
-            Err(_) => CommitStatus::NotCommitted,
+        let (commits, ending) = (&self.0.commits, self.0.ending.borrow().clone());
+        let has_own_commit = commits.has_begun_sending();
+        match (commits.last_committed().await, ending) {
+            (Err(error), _) => CommitStatus::Unknown(error),
+            (_, Some(Err(error))) if error.kind() == ErrorKind::CommitUnknown => CommitStatus::Unknown(error),
+            (Ok(Some(_)), _) if self.0.is_in_transaction && !has_own_commit => CommitStatus::Staged,
+            (Ok(Some(committed)), _) => CommitStatus::Committed { snapshot_id: committed.snapshot_id },
+            (_, Some(Ok(()))) if has_own_commit => CommitStatus::Committed { snapshot_id: None },
+            _ if commits.has_stored_a_part() => CommitStatus::Committed { snapshot_id: None },
+            _ => CommitStatus::NotCommitted,
         }
     }
 
@@ -133,7 +133,7 @@ impl StatementHandle {
     /// Ends once the statement has been cancelled with no commit sent. After that it can send none.
     pub(super) async fn cancelled_before_commit(&self) {
         self.cancelled().await;
-        if self.0.commits.latest().is_some() {
+        if self.0.commits.has_spawned() {
             std::future::pending().await
         }
     }
@@ -144,14 +144,16 @@ impl StatementHandle {
     pub(super) async fn supervise<T>(self, commits_once: bool, work: impl Future<Output = Result<T>>) -> Result<T> {
         let may_stop = async {
             self.cancelled().await;
-            let has_committed = OptionFuture::from(self.0.commits.latest()).await.is_some_and(|sent| sent.is_ok());
-            if has_committed && commits_once {
-                std::future::pending().await
+            match self.0.commits.last_committed().await {
+                Ok(None) => Error::cancelled(),
+                Ok(Some(_)) if commits_once => std::future::pending().await,
+                Ok(Some(_)) => Error::cancelled().context("a part of the work is committed"),
+                Err(unknown) => unknown,
             }
         };
         let outcome = tokio::select! {
             biased;
-            () = may_stop => Err(Error::cancelled()),
+            error = may_stop => Err(error),
             outcome = AssertUnwindSafe(work).catch_unwind() => outcome.unwrap_or_else(|panic| Err(self.panicked(&*panic))),
         };
         self.end(outcome.as_ref().map(drop).map_err(Error::clone));
@@ -194,4 +196,20 @@ fn count(plan: &dyn ExecutionPlan) -> Progress {
         pending.extend(children.into_iter().map(|child| &**child));
     }
     progress
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_statement_that_is_cancelled_with_its_commit_in_doubt_says_so() {
+        let commits = Arc::<CommitWatch>::default();
+        let handle = StatementHandle::new(Arc::clone(&commits), false);
+        let _sent = commits.spawn(|| async { Err(Error::new(ErrorKind::CommitUnknown, "no reply")) }).unwrap();
+        handle.cancel();
+        let ending = handle.clone().supervise(true, std::future::pending::<Result<()>>()).await;
+        assert_eq!(ending.unwrap_err().kind(), ErrorKind::CommitUnknown);
+        assert!(matches!(handle.commit_status().await, CommitStatus::Unknown(_)));
+    }
 }

@@ -59,8 +59,6 @@ pub struct Session {
     environment: Arc<Mutex<Arc<Environment>>>,
     /// With the session's own storage properties, and no catalog's.
     pub(crate) storage: Storage,
-    /// Whether its engine has no other session.
-    is_alone: bool,
 }
 
 impl fmt::Debug for Session {
@@ -236,7 +234,8 @@ impl Session {
         self.update(|environment| environment.catalogs.attach(attached))
     }
 
-    /// From now on it refuses to prepare any statement that writes, and its providers take no rows.
+    /// From now on it refuses to prepare any statement that writes, and the providers that it makes take no rows.
+    /// Statements and providers from before, and the changes of an open transaction, are not affected.
     pub fn set_read_only(&self) {
         self.update(|environment| environment.is_read_only = true);
     }
@@ -292,7 +291,6 @@ impl Session {
             context: self.context.clone(),
             environment: Arc::clone(&self.environment),
             storage: self.storage.clone(),
-            is_alone: self.is_alone,
         }
     }
 

@@ -14,7 +14,7 @@ use super::{Session, temporary};
 use crate::bind::catalogs::Catalogs;
 use crate::bind::environment::Environment;
 use crate::engine::{Engine, EngineBuilder, LimitSource};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::storage::Storage;
 use crate::{dialect, optimizer};
 
@@ -28,7 +28,7 @@ fn install(state: SessionState, runtime: RuntimeEnv, source: LimitSource) -> Ses
 impl EngineBuilder {
     /// Opens the engine. It touches no file of the warehouse.
     pub fn open(self) -> Result<Engine> {
-        self.build(install)
+        self.build(false, install)
     }
 
     /// Opens an engine that has just one session, and gives that session.
@@ -36,9 +36,9 @@ impl EngineBuilder {
     /// As it shares with no other, the session may change `datafusion.runtime.*`, and what it registers goes into the
     /// catalogs of the application's state.
     pub fn open_session(self) -> Result<Session> {
-        let engine = self.open()?;
+        let engine = self.build(true, install)?;
         let (state, storage) = (engine.state().clone(), engine.storage().clone());
-        Session::new(engine, state, storage, true)
+        Session::new(engine, state, storage)
     }
 }
 
@@ -49,7 +49,12 @@ impl Engine {
     }
 
     /// A new session, with settings, storage credentials, temporary objects and a transaction of its own.
+    ///
+    /// It fails for the engine of [`Session::open`], which has just that session.
     pub fn session(&self) -> Result<Session> {
+        if self.has_one_session() {
+            return Err(Error::unsupported("this engine was opened for one session; use Engine::open for several"));
+        }
         let storage = self.storage().for_new_session();
         let runtime = RuntimeEnv {
             object_store_registry: storage.registry(),
@@ -61,7 +66,7 @@ impl Engine {
             .with_runtime_env(Arc::new(runtime))
             .with_catalog_list(temporary::own_catalogs(self.state())?)
             .build();
-        Session::new(self.clone(), state, storage, false)
+        Session::new(self.clone(), state, storage)
     }
 }
 
@@ -81,7 +86,7 @@ impl Session {
         Engine::builder(warehouse).with_state(state).open_session()
     }
 
-    fn new(engine: Engine, state: SessionState, storage: Storage, is_alone: bool) -> Result<Self> {
+    fn new(engine: Engine, state: SessionState, storage: Storage) -> Result<Self> {
         let (main, others) = engine.catalogs(&storage);
         let mut catalogs = Catalogs::new(main);
         catalogs.waiting = engine.configured_names().cloned().collect();
@@ -89,6 +94,6 @@ impl Session {
             catalogs.attach(attached)?;
         }
         let environment = Arc::new(Mutex::new(Arc::new(Environment::new(catalogs))));
-        Ok(Self { engine, context: SessionContext::new_with_state(state), environment, storage, is_alone })
+        Ok(Self { engine, context: SessionContext::new_with_state(state), environment, storage })
     }
 }

@@ -11,7 +11,8 @@ use datafusion::logical_expr::{CreateExternalTable, DdlStatement, LogicalPlan, L
 use super::Session;
 use super::parameters::{self, Parameter, parameters_of};
 use crate::bind::environment::Environment;
-use crate::bind::objects::Accesses;
+use crate::bind::names::pick;
+use crate::bind::objects::{Accesses, Object, ObjectKind};
 use crate::bind::planner::Planner;
 use crate::command::create_table::PendingTable;
 use crate::command::plan::Bound;
@@ -40,6 +41,8 @@ pub(super) enum Work {
     Nothing,
     Command(Box<Command>),
     CreateExternalTable(Box<CreateExternalTable>),
+    /// DROP TABLE of one that is registered with DataFusion.
+    Deregister(String),
     Call(Box<Call>),
     /// What SHOW or DESCRIBE found.
     Rows(RecordBatch),
@@ -181,8 +184,16 @@ struct Described {
 }
 
 async fn describe(tree: Tree, sql: &str, planner: &mut Planner<'_>) -> Result<Described> {
-    check_is_allowed(&tree, planner.environment)?;
     let no_columns = || Arc::new(Schema::empty());
+    if let Tree::Command(Command::DropTable { name, .. }) = &tree
+        && let ([only], None) = (&name[..], planner.environment.view(name)?)
+        && let Some(registered) = pick(only, planner.temporary_names(), |name| name)?
+    {
+        planner.accesses.writes.insert(Object::new(ObjectKind::Temporary, vec![registered.clone()]));
+        let work = Work::Deregister(registered);
+        return Ok(Described { kind: StatementKind::Command, work, explain: None, schema: no_columns() });
+    }
+    check_is_allowed(&tree, planner.environment)?;
     let (kind, schema, work) = match tree {
         Tree::Command(command) => {
             planner.note_writes_of(&command).await?;

@@ -8,6 +8,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::ParamValues;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, collect, execute_stream};
 use futures::future::BoxFuture;
@@ -171,7 +172,8 @@ impl Statement {
         Box::pin(async move {
             let Self { prepared, is_analyzed, mut unstarted } = self;
             // Only running it needs the values, and a plain EXPLAIN does not run it.
-            if let Some(parameter) = prepared.unbound_parameter().filter(|_| prepared.explain.is_none()) {
+            let runs = !matches!(prepared.explain, Some(LogicalPlan::Explain(_)));
+            if let Some(parameter) = prepared.unbound_parameter().filter(|_| runs) {
                 return Err(parameter.unbound());
             }
             unstarted.has_started = true;

@@ -47,8 +47,7 @@ impl Storage {
     /// Whether the application has registered a store for it, which no other process has.
     pub fn is_private(&self, location: &str) -> bool {
         let location = self.resolve(location);
-        location::bucket_and_key(&location)
-            .is_some_and(|(bucket, _)| self.io.buckets.stores.registered(bucket).is_some())
+        location::bucket_and_key(&location).is_some_and(|(bucket, _)| self.io.buckets.registered(bucket).is_some())
     }
 
     /// Starts work that [`Storage::finish_cleanups`] waits for.

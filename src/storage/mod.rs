@@ -37,7 +37,7 @@ pub(crate) use properties::StorageProperties;
 pub(crate) use turn::Turn;
 pub(crate) use written::{Syncing, Written};
 
-use self::bucket::{Buckets, Registry, Stores};
+use self::bucket::{Buckets, OwnStores, Registry, SessionBuckets, Stores};
 use self::cache::{Cache, Key};
 use self::lease::Lease;
 use self::router::Router;
@@ -196,8 +196,9 @@ impl Storage {
 
     /// With a copy of the session's properties, so that [`Storage::set_default`] on either leaves the other alone.
     pub fn for_new_session(&self) -> Self {
-        let properties = self.io.buckets.session.lock().clone();
-        self.with_buckets(|buckets| buckets.session = Arc::new(Mutex::new(properties)))
+        let properties = self.io.buckets.session.lock().properties.clone();
+        let session = SessionBuckets { properties, stores: Some(OwnStores::default()) };
+        self.with_buckets(|buckets| buckets.session = Arc::new(Mutex::new(session)))
     }
 
     /// A shared catalog's handle, with the session's properties taken from `session`.
@@ -236,12 +237,12 @@ impl Storage {
 
     /// Changes what the whole session has where no catalog says otherwise.
     pub fn set_default(&self, key: &str, value: Option<String>) -> Result<()> {
-        self.io.buckets.session.lock().set(key, value)
+        self.io.buckets.session.lock().properties.set(key, value)
     }
 
     /// The session's properties under the catalog's.
     pub fn properties(&self) -> StorageProperties {
-        self.io.buckets.session.lock().under(&self.io.buckets.properties)
+        self.io.buckets.session.lock().properties.under(&self.io.buckets.properties)
     }
 
     pub fn registry(&self) -> Arc<dyn ObjectStoreRegistry> {
@@ -260,7 +261,7 @@ impl Storage {
 
     /// A folder as it is recorded: the same from wherever a later process starts.
     pub fn absolute(&self, location: &str) -> Result<String> {
-        location::bucket_and_key(location).map_or(Ok(()), |(bucket, _)| self.io.buckets.stores.check(bucket))?;
+        location::bucket_and_key(location).map_or(Ok(()), |(bucket, _)| self.io.buckets.check(bucket))?;
         location::absolute(location)
     }
 

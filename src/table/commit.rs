@@ -54,7 +54,9 @@ pub(crate) struct CommitWatch(Mutex<WatchState>);
 struct WatchState {
     is_cancelled: bool,
     is_sending: bool,
-    latest: Option<SentCommit>,
+    /// Whether a statement of several steps has stored one on its own task.
+    has_stored_a_part: bool,
+    sent: Vec<SentCommit>,
 }
 
 impl CommitWatch {
@@ -79,7 +81,7 @@ impl CommitWatch {
         }
         let in_doubt = |error| task_failed(error).with_kind(ErrorKind::CommitUnknown);
         let sent = tokio::spawn(start()).map(move |joined| joined.map_err(in_doubt)?).boxed().shared();
-        state.latest = Some(sent.clone());
+        state.sent.push(sent.clone());
         Ok(sent)
     }
 
@@ -95,9 +97,32 @@ impl CommitWatch {
         self.0.lock().is_sending
     }
 
-    /// The last commit that [`CommitWatch::spawn`] started.
-    pub fn latest(&self) -> Option<SentCommit> {
-        self.0.lock().latest.clone()
+    /// For a statement that may still fail after this step.
+    pub fn note_stored_part(&self) {
+        self.0.lock().has_stored_a_part = true;
+    }
+
+    pub fn has_stored_a_part(&self) -> bool {
+        self.0.lock().has_stored_a_part
+    }
+
+    /// Whether [`CommitWatch::spawn`] has started a commit.
+    pub fn has_spawned(&self) -> bool {
+        !self.0.lock().sent.is_empty()
+    }
+
+    /// Waits for those commits, and gives the last that succeeded. It fails only if the outcome of one is unknown.
+    pub async fn last_committed(&self) -> Result<Option<Committed>> {
+        let all = self.0.lock().sent.clone();
+        let mut last = None;
+        for outcome in futures::future::join_all(all).await {
+            match outcome {
+                Ok(committed) => last = Some(committed),
+                Err(error) if error.kind() == ErrorKind::CommitUnknown => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Ok(last)
     }
 }
 
@@ -119,5 +144,21 @@ pub(crate) fn check_snapshot_property(key: &str) -> Result<()> {
     match is_count || names.contains(&key) || key.starts_with("partitions.") || key.starts_with("nunatak.") {
         true => Err(Error::invalid(format!("the snapshot property '{key}' is reserved"))),
         false => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_later_failure_hides_no_commit_and_an_unknown_outcome_hides_all() {
+        let watch = CommitWatch::default();
+        let send = |outcome: Result<Committed>| drop(watch.spawn(|| async move { outcome }).unwrap());
+        send(Ok(Committed { snapshot_id: Some(7), ..Committed::default() }));
+        send(Err(Error::conflict("lost")));
+        assert_eq!(watch.last_committed().await.unwrap().unwrap().snapshot_id, Some(7));
+        send(Err(Error::new(ErrorKind::CommitUnknown, "no reply")));
+        assert_eq!(watch.last_committed().await.unwrap_err().kind(), ErrorKind::CommitUnknown);
     }
 }

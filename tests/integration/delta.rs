@@ -221,3 +221,12 @@ async fn a_table_with_a_constraint_gets_checkpoints_that_keep_it() {
     assert_eq!(lake.one("SELECT sum(id) FROM t").await, "3");
     assert_error(&lake.error("INSERT INTO t VALUES (0)").await, ErrorKind::InvalidInput, "positive");
 }
+
+#[tokio::test]
+async fn a_transaction_that_also_wrote_by_path_notices_a_dropped_table() {
+    let lake = made("AS SELECT 1 AS id").await;
+    let by_path = format!("delta.`{}`", lake.folder.join("default/t").display());
+    lake.run(&format!("BEGIN; INSERT INTO t VALUES (2); INSERT INTO {by_path} VALUES (3)")).await;
+    lake.reopen().run("DROP TABLE t").await;
+    assert_error(&lake.error("COMMIT").await, ErrorKind::Conflict, "dropped");
+}

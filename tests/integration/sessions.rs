@@ -1,7 +1,9 @@
 //! Many sessions on one engine: what they share, and what each keeps to itself.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
+use nunatak::datafusion::object_store::memory::InMemory;
 use nunatak::{CatalogOptions, Engine, ErrorClass, ErrorKind, Result, Session};
 use tempfile::TempDir;
 
@@ -45,7 +47,7 @@ async fn a_session_keeps_its_settings_objects_and_transaction_to_itself() {
     run(&one, "BEGIN; INSERT INTO t VALUES (2); USE sales").await;
     one.set_variable("day", "Monday");
 
-    let hour = "SELECT hour(TIMESTAMPTZ '2026-01-01 00:00:00Z')";
+    let hour = "SELECT date_part('hour', TIMESTAMPTZ '2026-01-01 00:00:00Z')";
     assert_eq!(run(&one, hour).await, ["9"]);
     for session in [other, engine.session().unwrap()] {
         assert_eq!(run(&session, hour).await, ["0"]);
@@ -108,6 +110,45 @@ async fn the_cache_gives_a_session_nothing_that_its_own_credentials_cannot_read(
     for query in &queries {
         assert_eq!(class_of(&owner, query).await, ErrorClass::StorageAccessDenied, "{query}");
     }
+}
+
+#[tokio::test]
+async fn a_registered_store_serves_only_its_own_session() {
+    let endpoint = guarded_bucket::start();
+    let (engine, _folder) = engine();
+    let (owner, stranger) = (engine.session().unwrap(), engine.session().unwrap());
+    for session in [&owner, &stranger] {
+        let place = format!("SET s3.endpoint = '{endpoint}'; SET s3.region = 'us-east-1'");
+        run(session, &format!("{place}; SET s3.access-key-id = 'another-key'; SET s3.secret-access-key = 'x'")).await;
+    }
+    owner.context().register_object_store(&"s3://b".parse().unwrap(), Arc::new(InMemory::new()));
+    run(&owner, "CREATE TABLE t LOCATION 's3://b/t' AS SELECT 42 AS id; COPY t TO 's3://b/t.csv'").await;
+    for query in ["FROM t", "FROM 's3://b/t.csv'"] {
+        assert_eq!(run(&owner, query).await, ["42"]);
+        assert_eq!(class_of(&stranger, query).await, ErrorClass::StorageAccessDenied, "{query}");
+    }
+}
+
+#[tokio::test]
+async fn the_engine_of_a_lone_session_makes_no_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let session = Session::open(&folder).unwrap();
+    assert_error(&session.engine().session().unwrap_err(), ErrorKind::Unsupported, "one session");
+}
+
+#[tokio::test]
+async fn readers_of_text_files_hold_no_thread_while_they_wait() {
+    let (engine, folder) = engine();
+    let (session, file) = (engine.session().unwrap(), folder.path().join("rows.csv"));
+    std::fs::write(&file, format!("n\n{}", "1\n".repeat(50))).unwrap();
+    run(&session, "SET datafusion.execution.batch_size = 2; SET datafusion.execution.target_partitions = 1").await;
+    let query = format!("FROM '{}'", file.display());
+    let mut unread = Vec::new();
+    // More than the pool has threads.
+    for _ in 0..300 {
+        unread.push(session.prepare(&query).await.unwrap().execute().await.unwrap());
+    }
+    assert_eq!(run(&session, &query).await.len(), 50);
 }
 
 #[tokio::test]

@@ -83,6 +83,9 @@ async fn preparing_changes_nothing_and_a_read_only_session_prepares_no_write() {
         let refused = lines(stock.sql("INSERT INTO t VALUES (3)").await.unwrap()).await.unwrap_err();
         assert_eq!(refused.class(), ErrorClass::ReadOnlySession);
         assert_eq!(run(&reader, "CREATE TEMPORARY VIEW own AS FROM v; SELECT sum(id) FROM own").await, ["3"]);
+        let external =
+            format!("CREATE EXTERNAL TABLE e (id INT) STORED AS CSV LOCATION '{}/'", folder.path().display());
+        run(&reader, &format!("{external}; DROP TABLE e")).await;
         assert!(stored().eq(before));
     }
 }
@@ -113,7 +116,7 @@ async fn a_statement_knows_what_it_reads_and_writes() {
         ("CREATE TABLE n AS FROM u", Write, u, "Table main.default.n"),
         ("DROP TABLE u", Command, "", u),
         ("CREATE NAMESPACE sales", Command, "", "Namespace main.sales"),
-        ("OPTIMIZE t", Procedure, t, t),
+        ("OPTIMIZE t", Procedure, "", t),
     ] {
         let statement = session.prepare(sql).await.unwrap();
         let found = (statement.kind(), &*objects(statement.reads()), &*objects(statement.writes()));
@@ -136,6 +139,7 @@ async fn a_statement_knows_its_parameters_and_its_columns() {
     assert_eq!(cells(&statement.collect().await.unwrap()), [["a", "5"]]);
 
     assert_eq!(class_of(&session, sql).await, ErrorClass::UnboundParameter);
+    assert_eq!(class_of(&session, &format!("EXPLAIN ANALYZE {sql}")).await, ErrorClass::UnboundParameter);
     let too_few = session.prepare(sql).await.unwrap().with_parameters(vec![ScalarValue::from("a")]).await;
     assert_eq!(too_few.unwrap_err().class(), ErrorClass::UnboundParameter);
 
@@ -192,6 +196,17 @@ async fn a_handle_tells_the_progress_and_the_outcome_of_the_commit() {
 }
 
 #[tokio::test]
+async fn a_prepared_commit_ends_only_its_own_transaction() {
+    let (engine, _folder) = engine();
+    let session = engine.session().unwrap();
+    run(&session, "CREATE TABLE t (id INT); BEGIN").await;
+    let commit = session.prepare("COMMIT").await.unwrap();
+    run(&session, "ROLLBACK; BEGIN; INSERT INTO t VALUES (1)").await;
+    assert_eq!(commit.collect().await.unwrap_err().class(), ErrorClass::InvalidTransactionState);
+    assert_eq!(run(&session, "ROLLBACK; SELECT count(*) FROM t").await, ["0"]);
+}
+
+#[tokio::test]
 async fn a_cancelled_statement_stops_and_leaves_nothing() {
     let (engine, folder) = engine();
     let session = engine.session().unwrap();
@@ -240,7 +255,13 @@ async fn a_deep_statement_needs_no_large_stack_of_the_application() {
             (format!("SELECT count(*) FROM t WHERE id = 1{}", " OR id * 2 = 3".repeat(depth)), 1),
             (format!("SELECT count(*) FROM (FROM t{})", " UNION ALL FROM t".repeat(depth)), depth + 1),
             (format!("{}FROM t{}", "SELECT id + 1 AS id FROM (".repeat(nested), ")".repeat(nested)), nested + 1),
-            (format!("FROM t{}", (0..nested).map(|n| format!(" JOIN t t{n} USING (id)")).collect::<String>()), 1),
+            (
+                format!(
+                    "SELECT t.id FROM t{}",
+                    (0..nested).map(|n| format!(" JOIN t t{n} ON t{n}.id = t.id")).collect::<String>()
+                ),
+                1,
+            ),
         ] {
             assert_eq!(lines(session.sql(&sql).await.unwrap()).await.unwrap(), [expected.to_string()], "{sql}");
         }

@@ -14,7 +14,7 @@ use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use self::profile::{Habits, Profile, unanimous};
 use self::rows::Rows;
 use super::Options;
-use super::text::{Column, Input, Line, MAX_BATCH_BYTES, Sample, Style, TextFormat};
+use super::text::{Column, Input, Line, MAX_BATCH_BYTES, NextBatch, Sample, Style, TextFormat};
 use crate::error::{Error, Result};
 
 const TOTALS: [&str; 8] = ["total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"];
@@ -137,13 +137,7 @@ impl TextFormat for Csv {
         Arc::clone(&self.schema)
     }
 
-    fn read(
-        &self,
-        input: Input,
-        wanted: &[usize],
-        batch_size: usize,
-        emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<()> {
+    fn read(&self, input: Input, wanted: &[usize], batch_size: usize) -> Result<NextBatch> {
         let mut rows = Rows::new(input, &self.options)?;
         let targets: Vec<_> =
             rows.headings.iter().map(|heading| self.indexes.get(&heading.name.to_lowercase()).copied()).collect();
@@ -153,11 +147,11 @@ impl TextFormat for Csv {
         let column = |index: &usize| {
             let field = self.schema.field(*index);
             let source = sources.get(index).copied();
-            Ok((field.name(), source, Column::new(field.data_type(), &self.styles[*index])?))
+            Ok((field.name().clone(), source, Column::new(field.data_type(), &self.styles[*index])?))
         };
         let mut columns = wanted.iter().map(column).collect::<Result<Vec<_>>>()?;
         let schema = Arc::new(self.schema.project(wanted)?);
-        loop {
+        Ok(Box::new(move || {
             let (mut count, limit) = (0, rows.input.used_bytes() + MAX_BATCH_BYTES);
             while count < batch_size && rows.input.used_bytes() < limit && rows.advance()? {
                 if let Some(index) =
@@ -175,11 +169,11 @@ impl TextFormat for Csv {
                 count += 1;
             }
             if count == 0 {
-                return Ok(());
+                return Ok(None);
             }
             let arrays = columns.iter_mut().map(|(.., column)| column.finish()).collect::<Result<_>>()?;
             let count = RecordBatchOptions::new().with_row_count(Some(count));
-            emit(RecordBatch::try_new_with_options(Arc::clone(&schema), arrays, &count)?)?;
-        }
+            Ok(Some(RecordBatch::try_new_with_options(Arc::clone(&schema), arrays, &count)?))
+        }))
     }
 }

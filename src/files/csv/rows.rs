@@ -1,6 +1,7 @@
 //! A file's rows of data, without its title, header, blank rows and footer.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 use super::layout::{self, FirstRow};
 use super::record::{Dialect, Fault, Record};
@@ -16,7 +17,7 @@ pub(super) struct Heading {
     pub is_named: bool,
 }
 
-pub(super) struct Rows<'a> {
+pub(super) struct Rows {
     pub input: Input,
     pub dialect: Dialect,
     pub headings: Vec<Heading>,
@@ -26,7 +27,7 @@ pub(super) struct Rows<'a> {
     pub has_header: bool,
     /// The row that [`Rows::advance`] went to.
     pub record: Record,
-    options: &'a Options,
+    options: Arc<Options>,
     /// The fields that a row must have: all but unnamed ones at the end.
     width: usize,
     /// Read ahead, to tell the footer from the rows.
@@ -42,8 +43,8 @@ pub(super) struct Rows<'a> {
     last_empty: Option<u64>,
 }
 
-impl<'a> Rows<'a> {
-    pub fn new(mut input: Input, options: &'a Options) -> Result<Self> {
+impl Rows {
+    pub fn new(mut input: Input, options: &Arc<Options>) -> Result<Self> {
         let dialect = layout::dialect(&mut input, options)?;
         let finds_title = options.skip.is_none() && options.header.is_none();
         let titles = if finds_title { layout::title_records(&input, dialect) } else { 0 };
@@ -62,7 +63,7 @@ impl<'a> Rows<'a> {
             last_empty: None,
             keeps_blanks: has_one_column && options.header == Some(0),
             record: Record::default(),
-            options,
+            options: Arc::clone(options),
             width: 0,
             ahead,
         };

@@ -8,12 +8,11 @@ mod shape;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 
 use self::objects::Objects;
 use super::Options;
-use super::text::{Input, MAX_BATCH_BYTES, Sample, Style, TextFormat};
+use super::text::{Input, MAX_BATCH_BYTES, NextBatch, Sample, Style, TextFormat};
 use crate::error::{Error, Result};
 use crate::table::json::Json;
 
@@ -50,17 +49,11 @@ impl TextFormat for JsonLines {
         Arc::clone(&self.schema)
     }
 
-    fn read(
-        &self,
-        input: Input,
-        wanted: &[usize],
-        batch_size: usize,
-        emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<()> {
+    fn read(&self, input: Input, wanted: &[usize], batch_size: usize) -> Result<NextBatch> {
         let style = |name: &str| Style { is_declared: self.options.declared(name).is_some(), ..Style::default() };
         let (mut objects, mut rows) =
             (Objects::new(input), builder::Members::new(self.schema.fields(), wanted, style)?);
-        loop {
+        Ok(Box::new(move || {
             let (mut count, limit) = (0, objects.input.used_bytes() + MAX_BATCH_BYTES);
             let mut push = |row: &_, _: &_| match Json::of(row)? {
                 Json::Object(members) => rows.push(Some(members)),
@@ -69,10 +62,7 @@ impl TextFormat for JsonLines {
             while count < batch_size && objects.input.used_bytes() < limit && objects.next(&mut push)? {
                 count += 1;
             }
-            if count == 0 {
-                return Ok(());
-            }
-            emit(rows.finish()?.into())?;
-        }
+            Ok(if count == 0 { None } else { Some(rows.finish()?.into()) })
+        }))
     }
 }

@@ -35,15 +35,12 @@ pub(super) const MAX_BATCH_BYTES: u64 = 16 << 20;
 pub(super) trait TextFormat: Debug + Send + Sync {
     fn schema(&self) -> SchemaRef;
 
-    /// Passes all of a file's rows to `emit`, as these columns of the schema.
-    fn read(
-        &self,
-        input: Input,
-        columns: &[usize],
-        batch_size: usize,
-        emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<()>;
+    /// Begins to read these columns of the schema from a file.
+    fn read(&self, input: Input, columns: &[usize], batch_size: usize) -> Result<NextBatch>;
 }
+
+/// Each call blocks until it has a file's next batch, or `None` at the end.
+pub(super) type NextBatch = Box<dyn FnMut() -> Result<Option<RecordBatch>> + Send>;
 
 /// The start of each file.
 pub(super) struct Sample<'a> {

@@ -18,7 +18,7 @@ use futures::{FutureExt, StreamExt};
 use object_store::ObjectStore;
 
 use super::{Input, TextFormat};
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::files::Options;
 use crate::files::listing::Listed;
 use crate::threads::BlockingPool;
@@ -107,13 +107,20 @@ impl FileOpener for Opener {
         let batches = async move {
             let (mut batches, wanted) = (RecordBatchReceiverStreamBuilder::new(schema, 2), Arc::new(()));
             let (sender, weak) = (batches.tx(), Arc::downgrade(&wanted));
-            let read = move || {
+            let open = move || {
                 let input = Input::open(&store, &listed, &source.options, &bytes, weak)?;
-                let mut emit =
-                    |batch| sender.blocking_send(Ok(batch)).map_err(|error| Error::new(ErrorKind::Cancelled, error));
-                Ok(source.format.read(input, &source.projection.file_indices, source.batch_size, &mut emit)?)
+                source.format.read(input, &source.projection.file_indices, source.batch_size)
             };
-            batches.spawn(async move { BlockingPool::Text.run(read).await? });
+            batches.spawn(async move {
+                let mut next = BlockingPool::Text.run(open).await??;
+                // It holds no thread while it waits for its consumer, which may be waiting for another file.
+                loop {
+                    let batch;
+                    (batch, next) = BlockingPool::Text.run(move || (next(), next)).await?;
+                    let Some(batch) = batch? else { return Ok(()) };
+                    sender.send(Ok(batch)).await.map_err(|_| Error::cancelled())?;
+                }
+            });
             Ok(batches.build().inspect(move |_| drop(Arc::clone(&wanted))).boxed())
         };
         Ok(batches.boxed())

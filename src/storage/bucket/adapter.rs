@@ -14,30 +14,36 @@ use url::{Position, Url};
 
 use super::stores::Store;
 use super::{Buckets, failed, wrapped};
+use crate::error::Error;
 use crate::storage::location::{Cloud, join};
 
-/// The application's stores, and ours for every other bucket.
+/// The session's stores, the application's, and ours for every other bucket.
 #[derive(Debug)]
 pub(in crate::storage) struct Registry(pub Buckets);
 
 impl ObjectStoreRegistry for Registry {
     fn register_store(&self, url: &Url, store: Arc<dyn ObjectStore>) -> Option<Arc<dyn ObjectStore>> {
-        self.0.stores.registry.register_store(url, store)
+        match &mut self.0.session.lock().stores {
+            Some(own) => own.set(url, Some(store)),
+            None => self.0.stores.registry.register_store(url, store),
+        }
     }
 
     fn deregister_store(&self, url: &Url) -> datafusion::error::Result<Arc<dyn ObjectStore>> {
-        self.0.stores.registry.deregister_store(url)
+        let missing = || Error::not_found(format!("this session has registered no store for {url}")).into();
+        match &mut self.0.session.lock().stores {
+            Some(own) => own.set(url, None).ok_or_else(missing),
+            None => self.0.stores.registry.deregister_store(url),
+        }
     }
 
     fn get_store(&self, url: &Url) -> datafusion::error::Result<Arc<dyn ObjectStore>> {
         let bucket = url[..Position::BeforePath].to_owned();
-        if let Some(store) = self.0.stores.lent(&bucket) {
+        if let Some(store) = self.0.stores.lent(&bucket).or_else(|| self.0.store_at(url)) {
             return Ok(store);
         }
-        self.0.stores.registry.get_store(url).or_else(|_| {
-            Cloud::of(&bucket)?;
-            Ok(Arc::new(Bucket { buckets: self.0.clone(), bucket }) as _)
-        })
+        Cloud::of(&bucket)?;
+        Ok(Arc::new(Bucket { buckets: self.0.clone(), bucket }))
     }
 }
 

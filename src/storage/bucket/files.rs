@@ -112,7 +112,7 @@ impl FileIo for Buckets {
     }
 
     fn create(&self, location: &str) -> Result<Box<dyn OutputFile>> {
-        self.stores.check(address(location)?.0)?;
+        self.check(address(location)?.0)?;
         Ok(Box::new(Upload::new(self.clone(), location)))
     }
 

@@ -10,6 +10,7 @@ mod gcs;
 mod http;
 mod odd_keys;
 mod publish;
+mod session;
 mod stores;
 mod upload;
 
@@ -18,8 +19,10 @@ use std::sync::Arc;
 
 use datafusion::physical_plan::metrics::Count;
 use futures::future::OptionFuture;
+use object_store::ObjectStore;
 use object_store::path::Path as Key;
 use parking_lot::Mutex;
+use url::Url;
 
 pub(super) use self::adapter::Registry;
 pub(crate) use self::aws::AwsIdentity;
@@ -27,11 +30,12 @@ pub(crate) use self::files::{is_folder, is_folder_marker};
 use self::http::Failure;
 pub(crate) use self::http::{MAX_PAUSE, retry_after};
 pub(crate) use self::odd_keys::{ODD_KEY, odd_key};
+pub(super) use self::session::{OwnStores, SessionBuckets};
 use self::stores::Store;
 pub(super) use self::stores::Stores;
 use super::StorageProperties;
 use super::lease::{Grant, Lease};
-use super::location::bucket_and_key;
+use super::location::{Cloud, bucket_and_key, normalised};
 use crate::error::{Error, ErrorClass, ErrorKind, Result};
 
 /// What was asked of buckets, and the bytes that came from them.
@@ -45,7 +49,7 @@ pub(crate) struct Meter {
 #[derive(Clone)]
 pub(super) struct Buckets {
     pub stores: Arc<Stores>,
-    pub session: Arc<Mutex<StorageProperties>>,
+    pub session: Arc<Mutex<SessionBuckets>>,
     /// Its catalog's. They go before the session's, and the lease's before them.
     pub properties: Arc<StorageProperties>,
     pub lease: Option<Arc<Lease>>,
@@ -95,15 +99,36 @@ impl Buckets {
     /// A number above 0 that only handles with the same credentials share.
     pub fn credentials_id(&self) -> u64 {
         let issuer = self.lease.as_ref().map(|lease| lease.issuer.clone());
-        self.stores.credentials_id(self.session.lock().under(&self.properties), issuer)
+        let session = self.session.lock();
+        let own_stores = session.stores.as_ref().map_or(0, |stores| stores.id);
+        self.stores.credentials_id((session.properties.under(&self.properties), issuer, own_stores))
+    }
+
+    /// The session's store for a URL, or else the application's.
+    fn store_at(&self, url: &Url) -> Option<Arc<dyn ObjectStore>> {
+        let own = self.session.lock().stores.as_ref().and_then(|stores| stores.get(url));
+        own.or_else(|| self.stores.registry.get_store(url).ok())
+    }
+
+    pub fn registered(&self, bucket: &str) -> Option<Arc<dyn ObjectStore>> {
+        let spellings = [bucket.to_owned(), normalised(bucket), bucket.replacen("s3://", "s3a://", 1)];
+        spellings.iter().find_map(|bucket| self.store_at(&Url::parse(bucket).ok()?))
+    }
+
+    /// Fails if no store could serve the bucket.
+    pub fn check(&self, bucket: &str) -> Result<()> {
+        if self.registered(bucket).is_some() { Ok(()) } else { Cloud::of(bucket).map(drop) }
     }
 
     async fn store(&self, location: &str, grant: Option<&Arc<Grant>>) -> Result<(Arc<Store>, Key)> {
         let (bucket, key) = address(location)?;
         let vended = grant.map(|grant| grant.properties(location)).unwrap_or_default();
         let own = self.properties.under(&vended);
-        let all = self.session.lock().under(&own);
-        Ok((self.stores.open(bucket, &own, all).await?, key))
+        let all = self.session.lock().properties.under(&own);
+        // A registered store serves its bucket, unless the catalog has properties for that cloud.
+        let is_configured = Cloud::of(bucket).is_ok_and(|cloud| own.mentions(cloud.family()));
+        let registered = if is_configured { None } else { self.registered(bucket) };
+        Ok((self.stores.open(bucket, registered, all).await?, key))
     }
 
     async fn current_store(&self, location: &str) -> Result<Arc<Store>> {

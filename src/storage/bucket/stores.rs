@@ -36,13 +36,17 @@ pub(super) struct Store {
     pub creates_atomically: OnceCell<bool>,
 }
 
+/// The properties, the issuer of any vended credentials, and the id of the session's own stores.
+type Credentials = (StorageProperties, Option<String>, u64);
+
 pub(in crate::storage) struct Stores {
     /// The application's.
     pub registry: Arc<dyn ObjectStoreRegistry>,
-    /// By the properties, and the issuer of any vended credentials. One that is forgotten gets a new number.
-    credentials_ids: quick_cache::sync::Cache<(StorageProperties, Option<String>), u64>,
+    /// One that is forgotten gets a new number.
+    credentials_ids: quick_cache::sync::Cache<Credentials, u64>,
     client: OnceCell<reqwest::Client>,
-    open: quick_cache::sync::Cache<(String, StorageProperties), Arc<Store>>,
+    /// By the bucket, the properties, and the address of a registered store.
+    open: quick_cache::sync::Cache<(String, StorageProperties, Option<usize>), Arc<Store>>,
     cleanups: Mutex<Vec<JoinHandle<()>>>,
     /// The stores that statements have made for themselves, by their URLs.
     lent: Mutex<HashMap<String, Weak<dyn ObjectStore>>>,
@@ -91,10 +95,10 @@ impl Stores {
         }
     }
 
-    pub fn credentials_id(&self, properties: StorageProperties, issuer: Option<String>) -> u64 {
+    pub fn credentials_id(&self, credentials: Credentials) -> u64 {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let next = || Ok::<_, std::convert::Infallible>(NEXT.fetch_add(1, Ordering::Relaxed));
-        let Ok(id) = self.credentials_ids.get_or_insert_with(&(properties, issuer), next);
+        let Ok(id) = self.credentials_ids.get_or_insert_with(&credentials, next);
         id
     }
 
@@ -109,47 +113,26 @@ impl Stores {
         self.lent.lock().get(url)?.upgrade()
     }
 
-    pub fn registered(&self, bucket: &str) -> Option<Arc<dyn ObjectStore>> {
-        let spellings = [bucket.to_owned(), normalised(bucket), bucket.replacen("s3://", "s3a://", 1)];
-        spellings.iter().find_map(|bucket| self.registry.get_store(&Url::parse(bucket).ok()?).ok())
-    }
-
-    /// Fails if no store could serve the bucket.
-    pub fn check(&self, bucket: &str) -> Result<()> {
-        if self.registered(bucket).is_some() { Ok(()) } else { Cloud::of(bucket).map(drop) }
-    }
-
-    /// The application's store serves a bucket unless `own` has properties for its cloud. `properties` also has the
-    /// session's.
+    /// Our own client of a bucket, unless a store is `registered` for it.
     pub(super) async fn open(
         &self,
         bucket: &str,
-        own: &StorageProperties,
+        registered: Option<Arc<dyn ObjectStore>>,
         properties: StorageProperties,
     ) -> Result<Arc<Store>> {
-        let cloud = Cloud::of(bucket);
         let part_bytes =
             properties.parsed("storage.part-size-bytes", "a count")?.unwrap_or(8 << 20).max(MIN_PART_BYTES);
-        let key = (normalised(bucket), properties);
-        if !cloud.as_ref().is_ok_and(|cloud| own.mentions(cloud.family()))
-            && let Some(objects) = self.registered(bucket)
-        {
-            let known = self.open.get(&key).filter(|known| Arc::ptr_eq(&known.objects, &objects));
-            return Ok(known.unwrap_or_else(|| {
-                let store = Arc::new(Store {
-                    objects,
-                    parts: None,
-                    part_bytes,
-                    single_delete: None,
-                    creates_atomically: OnceCell::new(),
-                });
-                self.open.insert(key, Arc::clone(&store));
-                store
-            }));
-        }
-        let connect =
-            async { Ok(Arc::new(Store { part_bytes, ..Box::pin(self.connect(cloud?, &key.0, &key.1)).await? })) };
-        self.open.get_or_insert_async(&key, connect).await
+        // An entry keeps its store alive, so no other store can get that address meanwhile.
+        let key = (normalised(bucket), properties, registered.as_ref().map(|store| Arc::as_ptr(store).addr()));
+        let open = async {
+            Ok(Arc::new(match registered {
+                Some(objects) => {
+                    Store { objects, parts: None, part_bytes, single_delete: None, creates_atomically: OnceCell::new() }
+                }
+                None => Store { part_bytes, ..Box::pin(self.connect(Cloud::of(bucket)?, &key.0, &key.1)).await? },
+            }))
+        };
+        self.open.get_or_insert_async(&key, open).await
     }
 
     async fn connect(&self, cloud: Cloud, bucket: &str, properties: &StorageProperties) -> Result<Store> {

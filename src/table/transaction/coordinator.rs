@@ -71,6 +71,9 @@ impl Member {
         if reads.is_empty() && !self.is_changed() {
             return Ok(None);
         }
+        for other in &self.other_names {
+            other.refresh().await.map_err(Error::into_lost_race)?;
+        }
         let head = self.base.refresh().await.map_err(Error::into_lost_race)?;
         for (version, filter) in &reads {
             self.base.check_reads(&*head, version, filter).await?;

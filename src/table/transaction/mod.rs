@@ -115,6 +115,8 @@ pub(crate) struct Transaction(Mutex<Option<Vec<Member>>>);
 struct Member {
     identity: String,
     base: Arc<dyn Table>,
+    /// The table under the other names that were its base. Each must still name it at COMMIT.
+    other_names: Vec<Arc<dyn Table>>,
     view: Arc<dyn Table>,
     steps: Vec<Step>,
     reads: Vec<(Version, Arc<ReadLog>)>,
@@ -197,6 +199,7 @@ impl Member {
             identity: table.identity(),
             view: Arc::clone(&base),
             base,
+            other_names: Vec::new(),
             steps: Vec::new(),
             reads: Vec::new(),
             is_queried: false,
@@ -243,6 +246,7 @@ impl Membership {
             // The table may have joined under a name that only reads it, so the commit goes through the writer's.
             if member.base.name() != table.name() || member.base.commit_scope().is_err() {
                 member.base = table.with_state_of(&*base)?.with_context(CommitContext::default());
+                member.other_names.extend(base.commit_scope().is_ok().then(|| Arc::clone(&base)));
             }
             member.view = member.base.with_state_of(&*preview.table)?;
             member.data.adopt(change.new_files().map(|file| file.path.clone()));
