@@ -162,7 +162,7 @@ def test_a_read_is_tried_again_within_bounds(hadoop, proxy):
         assert hadoop.column("SELECT n + 1 FROM h.db.t") == [1]
         assert time.monotonic() - start >= pause
     for rule, cause in [
-        (stall, "sent nothing for 3s"),
+        (stall, "sent nothing for 3 s"),
         (s3_error(503, "SlowDown", Retry_After=999), "asks for a pause"),
     ]:
         proxy.answer("is_data_read", *[rule] * 9)
