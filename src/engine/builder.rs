@@ -11,6 +11,7 @@ use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
+use super::admission::Admission;
 use super::pool::SharedPool;
 use super::{Engine, Shared, limits};
 use crate::catalog::{Attached, Catalog, Configuration, SqlCatalog};
@@ -117,6 +118,7 @@ impl EngineBuilder {
             storage.set_default(&key, Some(value))?;
         }
 
+        let admission = Admission::new(&pool);
         let environment = RuntimeEnv {
             memory_pool: pool,
             object_store_registry: storage.registry(),
@@ -130,6 +132,7 @@ impl EngineBuilder {
             configured: configuration.catalogs,
             connected: Mutex::default(),
             warnings: configuration.warnings,
+            admission,
             runtime,
             has_one_session,
         })))

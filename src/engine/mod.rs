@@ -1,5 +1,6 @@
 //! What sessions share: catalogs and their connections, the memory pool, the cache and the threads.
 
+mod admission;
 mod builder;
 mod limits;
 mod pool;
@@ -14,9 +15,11 @@ use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, Runtime};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
 use tracing::instrument::WithSubscriber;
 
+use self::admission::Admission;
 pub use self::builder::EngineBuilder;
 pub(crate) use self::builder::LimitSource;
 pub(crate) use self::limits::STACK_BYTES;
@@ -57,6 +60,7 @@ struct Shared {
     /// Those of the configured catalogs that a session has needed.
     connected: Mutex<HashMap<String, Attached>>,
     warnings: Vec<Error>,
+    admission: Admission,
     runtime: Handle,
     /// Such a session keeps its credentials and its tables in the engine itself.
     has_one_session: bool,
@@ -154,6 +158,11 @@ impl Engine {
         }
         let new = self.connect(name, options, &self.0.storage).await?;
         Ok(self.0.connected.lock().entry(name.to_owned()).or_insert(new).in_session(storage))
+    }
+
+    /// Waits until a statement may start. It keeps the result for as long as its memory grows.
+    pub(crate) async fn admit(&self) -> Option<OwnedSemaphorePermit> {
+        self.0.admission.admit().await
     }
 
     /// Runs work on the engine's threads. Its warnings go to the caller's subscriber.

@@ -182,8 +182,9 @@ impl Statement {
             if kind == StatementKind::Query {
                 return stream_on_engine(engine, handle, start).await;
             }
-            let watcher = handle.clone();
+            let (watcher, host) = (handle.clone(), engine.clone());
             let run = async move {
+                let _slot = if kind == StatementKind::Command { None } else { host.admit().await };
                 let (plan, context) = start.await?;
                 watcher.follow(&plan);
                 Ok((plan.schema(), collect(plan, context).await?))
@@ -251,13 +252,16 @@ pub(super) async fn stream_on_engine(
 ) -> Result<SendableRecordBatchStream> {
     let (announce, started) = oneshot::channel();
     let (sender, receiver) = mpsc::channel(BATCHES_AHEAD);
-    let watcher = handle.clone();
+    let (watcher, host) = (handle.clone(), engine.clone());
     let run = async move {
+        let mut slot = host.admit().await;
         let (plan, context) = start.await?;
         watcher.follow(&plan);
         let mut batches = execute_stream(plan, context)?;
         announce.send(batches.schema()).map_err(|_| Error::cancelled())?;
         while let Some(batch) = batches.try_next().await? {
+            // By its first rows, a query has sorted and built what it must. From here on its reader sets the pace.
+            drop(slot.take());
             sender.send(batch).await.map_err(|_| Error::cancelled())?;
         }
         Ok(())
