@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::sql::sqlparser::ast;
 
 use crate::bind::context::Context;
-use crate::bind::names::{Known, Mentions};
+use crate::bind::names::Mentions;
 use crate::bind::planner::{Planner, Tables};
 use crate::dml::assign;
 use crate::error::{Error, Result};
@@ -24,9 +24,7 @@ impl Planner<'_> {
                 "a subquery cannot stand where a constant is needed; run it first, and give its value",
             ));
         }
-        let tables = Tables { known: Known::default(), context: Context::new(self.state) };
-        self.resolver(&tables).values(&mut expr)?;
-        tables.expression(expr, &DFSchema::empty())
+        self.row_expression(&Tables::new(self.state), (&[], &DFSchema::empty()), expr, false)
     }
 
     /// An expression without columns, folded to a literal if it can be.

@@ -9,7 +9,6 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast;
 
 use super::context::Context;
-use super::names::Known;
 use super::planner::{Planner, Tables};
 use super::views::spark;
 use crate::error::{Context as _, Error, Result};
@@ -22,15 +21,12 @@ impl Planner<'_> {
         crate::syntax::parser::check_is_one_expression(&constraint.sql)?;
         let query = spark::parse(&format!("SELECT 1 WHERE ({})", constraint.sql), self.state.config_options())?;
         let ast::SetExpr::Select(select) = *query.body else { return Err(Error::invalid("it is no condition")) };
-        let mut condition = select.selection.ok_or_else(|| Error::invalid("it is no condition"))?;
+        let condition = select.selection.ok_or_else(|| Error::invalid("it is no condition"))?;
         let schema = Arc::new(table.schema().to_arrow(self.zone()));
-        let (mut tables, name) =
-            (Tables { known: Known::default(), context: Context::new(self.state) }, vec!["t".to_owned()]);
+        let (mut tables, name) = (Tables::new(self.state), vec!["t".to_owned()]);
         let binding = tables.bind(name.clone(), name, schema.fields(), 0);
-        let mut resolver = self.resolver(&tables);
-        resolver.set_scope(vec![binding]);
-        resolver.values(&mut condition)?;
-        let condition = tables.expression(condition, &DFSchema::try_from_qualified_schema("t", &schema)?)?;
+        let columns = DFSchema::try_from_qualified_schema("t", &schema)?;
+        let condition = self.row_expression(&tables, (&[binding], &columns), condition, false)?;
         if !Provider::can_evaluate(&condition) {
             return Err(Error::invalid("it can have no subquery and no random value"));
         }

@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::catalog::TableProvider;
-use datafusion::common::TableReference;
+use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::MemTable;
 use datafusion::datasource::listing::ListingTable;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::sql::parser::{CopyToSource, Statement as DataFusionStatement};
+use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFusionStatement};
 use datafusion::sql::planner::{NullOrdering, ParserOptions, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, Ident, Query};
 
 use super::environment::Environment;
+use super::identity::Identities;
 use super::objects::{Accesses, Object, ObjectKind};
+use super::query::{self, Binder};
 use crate::bind::arguments;
 use crate::bind::catalogs::Catalogs;
 use crate::bind::context::Context;
@@ -56,6 +58,7 @@ pub(crate) struct Planner<'a> {
 pub(crate) struct Tables<'a> {
     pub known: Known,
     pub context: Context<'a>,
+    pub identities: Identities,
 }
 
 /// What a name in FROM stands for.
@@ -100,6 +103,9 @@ impl<'a> Planner<'a> {
         if self.origin() == Origin::Spark {
             options.default_null_ordering = NullOrdering::NullsMin;
         }
+        if query::is_switched_on() {
+            return Binder::new(&tables).with_null_ordering(options.default_null_ordering).statement(&query);
+        }
         Ok(SqlToRel::new_with_options(&tables.context, options).sql_statement_to_plan(ast::Statement::Query(query))?)
     }
 
@@ -107,8 +113,37 @@ impl<'a> Planner<'a> {
         let mut mentions = Mentions::default();
         mentions.add(query);
         let tables = self.load(&mentions).await;
-        self.resolver(&tables).query(query)?;
+        if !query::is_switched_on() {
+            self.resolver(&tables).query(query)?;
+        }
         Ok(tables)
+    }
+
+    /// An expression on one row of `schema`, whose tables are `bindings`. In a filter, NULL and false count alike.
+    pub fn row_expression(
+        &self,
+        tables: &Tables,
+        (bindings, schema): (&[Binding], &DFSchema),
+        mut expr: ast::Expr,
+        is_filter: bool,
+    ) -> Result<Expr> {
+        if query::is_switched_on() {
+            return Binder::new(tables).row_expression(&expr, bindings, schema);
+        }
+        let mut resolver = self.resolver(tables);
+        resolver.set_scope(bindings.to_vec());
+        if is_filter { resolver.filter(&mut expr) } else { resolver.values(&mut expr) }?;
+        tables.expression(expr, schema)
+    }
+
+    /// DataFusion plans the rest of a COPY, on a view of the bound query.
+    async fn bound_copy(&mut self, mut copy: CopyToStatement, query: Box<Query>) -> Result<LogicalPlan> {
+        const ROWS: &str = "rows";
+        let mut context = Context::new(self.state);
+        context.tables.insert(TableReference::bare(ROWS), view_table(self.query(query).await?)?);
+        copy.source = CopyToSource::Relation(vec![Ident::new(ROWS)].into());
+        let plan = SqlToRel::new(&context).statement_to_plan(DataFusionStatement::CopyTo(copy))?;
+        crate::bind::copy::through_export(plan, self.catalogs.main_storage())
     }
 
     /// A statement that DataFusion plans, once its names are resolved.
@@ -125,11 +160,18 @@ impl<'a> Planner<'a> {
             }
             _ => {}
         }
+        match &statement {
+            _ if !query::is_switched_on() => {}
+            DataFusionStatement::CopyTo(copy @ CopyToStatement { source: CopyToSource::Query(query), .. }) => {
+                return self.bound_copy(copy.clone(), query.clone()).await;
+            }
+            DataFusionStatement::Statement(inner) if let ast::Statement::Query(query) = &**inner => {
+                return self.query(query.clone()).await;
+            }
+            _ => {}
+        }
         let query = match &mut statement {
-            DataFusionStatement::CopyTo(datafusion::sql::parser::CopyToStatement {
-                source: CopyToSource::Query(query),
-                ..
-            }) => Some(query),
+            DataFusionStatement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => Some(query),
             DataFusionStatement::Statement(inner) => match &mut **inner {
                 ast::Statement::Query(query) => Some(query),
                 ast::Statement::ShowVariable { .. } | ast::Statement::ShowFunctions { .. } => None,
@@ -152,7 +194,7 @@ impl<'a> Planner<'a> {
     }
 
     pub async fn load(&mut self, mentions: &Mentions) -> Tables<'a> {
-        let mut tables = Tables { known: Known::default(), context: Context::new(self.state) };
+        let mut tables = Tables::new(self.state);
         for (name, arguments) in &mentions.tables {
             let key = factor_key(name, arguments.as_ref());
             let name: Vec<_> = name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
@@ -371,7 +413,11 @@ fn time_travel(argument: &FunctionArg) -> Option<(&str, &ast::Expr)> {
     Some((name?.value.as_str(), value)).filter(|(name, _)| [VERSION_AS_OF, TIMESTAMP_AS_OF].contains(name))
 }
 
-impl Tables<'_> {
+impl<'a> Tables<'a> {
+    pub fn new(state: &'a SessionState) -> Self {
+        Self { known: Known::default(), context: Context::new(state), identities: Identities::default() }
+    }
+
     /// Makes a table's columns known. The last `hidden` of `fields` are metadata columns.
     pub fn bind(&mut self, path: Vec<String>, reference: Vec<String>, fields: &[Arc<Field>], hidden: usize) -> Binding {
         let mut pending: Vec<_> = fields.iter().map(|field| field.data_type()).collect();
@@ -394,7 +440,7 @@ impl Tables<'_> {
     }
 
     /// Plans an expression whose names have been resolved.
-    pub fn expression(&self, expr: ast::Expr, schema: &datafusion::common::DFSchema) -> Result<Expr> {
+    pub fn expression(&self, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
         Ok(SqlToRel::new(&self.context).sql_to_expr(
             expr,
             schema,

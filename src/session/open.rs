@@ -12,7 +12,9 @@ use parking_lot::Mutex;
 use super::parameters::TakeParameters;
 use super::{Session, temporary};
 use crate::bind::catalogs::Catalogs;
+use crate::bind::decorrelate::Decorrelate;
 use crate::bind::environment::Environment;
+use crate::bind::query;
 use crate::engine::{Engine, EngineBuilder, LimitSource};
 use crate::error::{Error, Result};
 use crate::storage::Storage;
@@ -21,7 +23,11 @@ use crate::{dialect, optimizer};
 fn install(state: SessionState, runtime: RuntimeEnv, source: LimitSource) -> SessionState {
     let limit = runtime.memory_pool.memory_limit();
     let mut builder = optimizer::install(state, limit, source, dialect::install).with_runtime_env(Arc::new(runtime));
-    builder.analyzer().get_or_insert_default().rules.insert(0, Arc::new(TakeParameters));
+    let rules = &mut builder.analyzer().get_or_insert_default().rules;
+    if query::is_switched_on() {
+        rules.insert(0, Arc::new(Decorrelate));
+    }
+    rules.insert(0, Arc::new(TakeParameters));
     builder.build()
 }
 

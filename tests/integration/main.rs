@@ -1,5 +1,7 @@
 //! The one integration-test binary: linking DataFusion once is enough.
 
+#[cfg(feature = "delta")]
+mod binder;
 mod buckets;
 #[cfg(all(feature = "distributed", feature = "delta", unix))]
 mod cluster;

@@ -11,6 +11,7 @@ use crate::bind::columns::find_field;
 use crate::bind::lookup::Loaded;
 use crate::bind::names::{Binding, Mentions, pick};
 use crate::bind::planner::{Planner, Tables, reference_to, select_from, table_reference};
+use crate::bind::query::{self, Binder};
 use crate::dml::{self, Clause, ClauseAction, Matching, Target, assign, default_value, with_field};
 use crate::error::{Error, ErrorClass, Result};
 use crate::syntax::statement::{Assignments, Merge, MergeAction, Name, TargetName, display_name};
@@ -47,6 +48,10 @@ impl<'a> Planner<'a> {
         let metadata_fields = loaded.metadata_fields(&mentions.metadata_columns);
         let fields =
             Schema { fields: [&loaded.table.schema().fields[..], &metadata_fields].concat() }.to_arrow(self.zone());
+        // A subquery's columns must differ from these, even in a clause that cannot name the target.
+        for field in fields.fields() {
+            tables.identities.claim(field.name());
+        }
         let mut binding = tables.bind(
             loaded.path.clone(),
             reference_to(&loaded.path, name.len()),
@@ -68,19 +73,13 @@ impl<'a> Planner<'a> {
         })
     }
 
-    fn value(&self, bound: &Bound, visible: &Visible, mut expr: ast::Expr) -> Result<Expr> {
-        let mut resolver = self.resolver(&bound.tables);
-        resolver.set_scope(visible.bindings.clone());
-        resolver.values(&mut expr)?;
-        of_one_row(bound.tables.expression(expr, &visible.schema)?)
+    fn value(&self, bound: &Bound, visible: &Visible, expr: ast::Expr) -> Result<Expr> {
+        of_one_row(self.row_expression(&bound.tables, (&visible.bindings, &visible.schema), expr, false)?)
     }
 
     fn filter(&self, bound: &Bound, visible: &Visible, condition: Option<ast::Expr>) -> Result<Expr> {
-        let Some(mut condition) = condition else { return Ok(lit(true)) };
-        let mut resolver = self.resolver(&bound.tables);
-        resolver.set_scope(visible.bindings.clone());
-        resolver.filter(&mut condition)?;
-        of_one_row(bound.tables.expression(condition, &visible.schema)?)
+        let Some(condition) = condition else { return Ok(lit(true)) };
+        of_one_row(self.row_expression(&bound.tables, (&visible.bindings, &visible.schema), condition, true)?)
     }
 
     fn assignments(&self, bound: &Bound, visible: &Visible, assignments: Assignments) -> Result<Vec<(usize, Expr)>> {
@@ -183,11 +182,15 @@ impl<'a> Planner<'a> {
         }
         let (mut loaded, tables) = (self.target(&table.name).await?, self.load(&mentions).await);
         self.accesses.reads.insert(loaded.object.clone());
-        let mut resolver = self.resolver(&tables);
-        resolver.add_table(&mut source)?;
-        let source =
-            SqlToRel::new(&tables.context).sql_statement_to_plan(ast::Statement::Query(select_from(source)?))?;
-        let from_source = Visible { bindings: resolver.take_tables(), schema: source.schema().as_ref().clone() };
+        let (source, bindings) = if query::is_switched_on() {
+            Binder::new(&tables).source(&source)?
+        } else {
+            let mut resolver = self.resolver(&tables);
+            resolver.add_table(&mut source)?;
+            let query = ast::Statement::Query(select_from(source)?);
+            (SqlToRel::new(&tables.context).sql_statement_to_plan(query)?, resolver.take_tables())
+        };
+        let from_source = Visible { bindings, schema: source.schema().as_ref().clone() };
         if evolves_schema {
             loaded.table = self.evolved(&*loaded.table, &source, &from_source.bindings, &clauses).await?;
         }

@@ -96,19 +96,18 @@ impl Planner<'_> {
         };
         // Each value goes straight to its column's type, with no common type for the rows between.
         let tables = self.load(&mentions).await;
-        let (mut resolver, no_columns, zone) = (self.resolver(&tables), DFSchema::empty(), self.zone());
+        let (no_columns, zone) = (DFSchema::empty(), self.zone());
         let fields: Vec<_> = given.iter().map(|index| &table.schema().fields[*index]).collect();
-        let mut cell = |(mut value, field): (ast::Expr, &&Field)| {
+        let cell = |(value, field): (ast::Expr, &&Field)| {
             if is_default(&value) {
                 return default_value(field, zone);
             }
-            resolver.values(&mut value)?;
-            Ok(assign(tables.expression(value, &no_columns)?, field, zone))
+            Ok(assign(self.row_expression(&tables, (&[], &no_columns), value, false)?, field, zone))
         };
         let mut rows: Vec<Vec<Expr>> = Vec::new();
         for row in values {
             check_width(table, given.len(), row.content.len())?;
-            rows.push(row.content.into_iter().zip(&fields).map(&mut cell).collect::<Result<_>>()?);
+            rows.push(row.content.into_iter().zip(&fields).map(cell).collect::<Result<_>>()?);
         }
         if !mentions.tables.is_empty() {
             // DataFusion evaluates VALUES while planning, where no subquery can run.

@@ -1,0 +1,131 @@
+//! GROUP BY. Its keys are always columns, and ROLLUP and CUBE become the sets that they stand for.
+
+use datafusion::common::Column;
+use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan};
+use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
+
+use super::definitions::{Definition, Kind};
+use super::select::UNGROUPED;
+use super::{Binder, distinct};
+use crate::bind::plans::{self, columns_read, count_rows, named, values_of};
+use crate::error::{Error, ErrorClass, Result};
+
+const MAX_GROUPING_SETS: usize = 4096;
+
+type Sets = Vec<Vec<Column>>;
+
+fn too_many_sets() -> Error {
+    Error::of(ErrorClass::LimitExceeded, format!("a GROUP BY can have at most {MAX_GROUPING_SETS} grouping sets"))
+}
+
+/// Each set of `left` with each of `right`.
+fn product(left: &Sets, right: &Sets) -> Result<Sets> {
+    if left.len() * right.len() > MAX_GROUPING_SETS {
+        return Err(too_many_sets());
+    }
+    Ok(left.iter().flat_map(|left| right.iter().map(move |right| distinct(left.iter().chain(right)))).collect())
+}
+
+fn rollup(terms: &Sets) -> Sets {
+    (0..=terms.len()).rev().map(|length| distinct(terms[..length].iter().flatten())).collect()
+}
+
+fn cube(terms: &Sets) -> Result<Sets> {
+    terms.iter().try_fold(vec![Vec::new()], |sets, term| product(&sets, &vec![term.clone(), Vec::new()]))
+}
+
+fn is_grouping_call(definition: &Definition) -> bool {
+    matches!(&definition.expr, Expr::AggregateFunction(call) if call.func.name() == "grouping")
+}
+
+impl Binder<'_> {
+    /// `None` if there is no GROUP BY.
+    pub(super) fn grouping_sets(&mut self, group_by: &GroupByExpr) -> Result<Option<Sets>> {
+        let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = group_by;
+        let elements: Vec<Sets> = match group_by {
+            GroupByExpr::Expressions(keys, _) if keys.is_empty() && modifiers.is_empty() => return Ok(None),
+            GroupByExpr::Expressions(keys, _) => keys.iter().map(|key| self.element(key)).collect::<Result<_>>()?,
+            GroupByExpr::All(_) => {
+                let frame = self.frame()?;
+                let outputs = frame.outputs.iter().map(|output| &output.column);
+                let keys = outputs.filter(|column| frame.definitions.call_behind([*column]).is_none());
+                keys.map(|key| vec![vec![key.clone()]]).collect()
+            }
+        };
+        let terms = || elements.iter().map(|sets| sets.concat()).collect::<Sets>();
+        let are_plain = elements.iter().all(|sets| sets.len() == 1);
+        Ok(Some(match &modifiers[..] {
+            [] if are_plain => vec![distinct(elements.iter().flatten().flatten())],
+            [] => elements.iter().try_fold(vec![Vec::new()], |sets, element| product(&sets, element))?,
+            [GroupByWithModifier::Rollup] if are_plain => rollup(&terms()),
+            [GroupByWithModifier::Cube] if are_plain => cube(&terms())?,
+            [GroupByWithModifier::GroupingSets(sets)] => self.element(sets)?,
+            [other, ..] => return Err(Error::unsupported(format!("GROUP BY ... {other} is not supported here"))),
+        }))
+    }
+
+    fn element(&mut self, key: &ast::Expr) -> Result<Sets> {
+        match key {
+            ast::Expr::Rollup(terms) => Ok(rollup(&self.terms(terms)?)),
+            ast::Expr::Cube(terms) => cube(&self.terms(terms)?),
+            ast::Expr::GroupingSets(sets) => {
+                let mut all = Vec::new();
+                for set in sets {
+                    all.extend(set.iter().try_fold(vec![Vec::new()], |sets, key| product(&sets, &self.element(key)?))?);
+                }
+                if all.len() > MAX_GROUPING_SETS { Err(too_many_sets()) } else { Ok(all) }
+            }
+            // Inside GROUPING SETS, the parser takes these for calls.
+            ast::Expr::Function(call)
+                if let name @ ("rollup" | "cube") = &*call.name.to_string().to_lowercase()
+                    && let Some(arguments) = super::calls::plain_arguments(call) =>
+            {
+                let terms =
+                    arguments.into_iter().map(|term| Ok(self.element(term)?.concat())).collect::<Result<Sets>>()?;
+                if name == "cube" { cube(&terms) } else { Ok(rollup(&terms)) }
+            }
+            ast::Expr::Tuple(keys) => self.terms(std::slice::from_ref(keys)),
+            _ => Ok(vec![vec![self.output_or_value(key, "GROUP BY")?]]),
+        }
+    }
+
+    fn terms(&mut self, terms: &[Vec<ast::Expr>]) -> Result<Sets> {
+        terms.iter().map(|keys| keys.iter().map(|key| self.output_or_value(key, "GROUP BY")).collect()).collect()
+    }
+
+    /// Aggregates the rows, if the query has a GROUP BY, an aggregate or a HAVING.
+    pub(super) fn group(&mut self, plan: LogicalPlan, sets: Option<Sets>, has_having: bool) -> Result<LogicalPlan> {
+        let definitions = &mut self.frame()?.definitions;
+        if sets.is_none() && !has_having && definitions.all.iter().all(|one| one.kind != Kind::Aggregate) {
+            return Ok(plan);
+        }
+        let sets = sets.unwrap_or_else(|| vec![Vec::new()]);
+        let keys = distinct(sets.iter().flatten());
+        if let Some(call) = definitions.call_behind(&keys) {
+            return Err(call.misplaced("GROUP BY"));
+        }
+        definitions.reuse(&keys, is_grouping_call)?;
+        let calls: Vec<_> = definitions.all.iter().filter(|one| one.kind == Kind::Aggregate).cloned().collect();
+        let arguments = distinct(calls.iter().flat_map(|call| columns_read(&call.expr)));
+        if let Some(call) = definitions.call_behind(&arguments) {
+            return Err(call.misplaced("an aggregate"));
+        }
+        let plan = self.provide(plan, [&keys[..], &arguments].concat(), UNGROUPED)?;
+        self.frame()?.definitions.reuse(&keys, |one| one.kind != Kind::Aggregate)?;
+
+        let mut calls: Vec<_> = calls.into_iter().map(|call| named(call.expr, &call.column)).collect();
+        if keys.is_empty() {
+            // DataFusion needs something to compute, and takes no sets that are all empty.
+            calls.push(named(count_rows(), &self.tables.identities.fresh("rows")));
+            let total = self.decorrelator().node(plans::aggregate(plan, Vec::new(), calls)?)?;
+            return plans::union(vec![total; sets.len()]);
+        }
+        let keys = match &sets[..] {
+            [only] => values_of(&distinct(only)),
+            _ => vec![Expr::GroupingSet(GroupingSet::GroupingSets(
+                sets.iter().map(|set| values_of(&distinct(set))).collect(),
+            ))],
+        };
+        self.decorrelator().node(plans::aggregate(plan, keys, calls)?)
+    }
+}

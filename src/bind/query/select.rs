@@ -1,0 +1,190 @@
+//! SELECT. All its clauses are bound first, since any of them can add an aggregate or a window. Then the nodes are built.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::Column;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::sql::sqlparser::ast::{self, AccessExpr, Distinct, Query, Select, SelectFlavor, SelectItem};
+
+use super::definitions::Kind;
+use super::order::Ending;
+use super::scope::{Frame, Labelled, Outputs, Visibility};
+use super::{Binder, Order, Relation, distinct, refuse};
+use crate::bind::plans::{self, row_number, value_of, values_of};
+use crate::error::{Error, ErrorClass, Result};
+
+pub(super) const UNGROUPED: &str = "must appear in GROUP BY or be used in an aggregate";
+
+fn check_clauses(select: &Select) -> Result<()> {
+    if select.into.is_some() {
+        return Err(Error::unsupported("SELECT INTO is not supported; use CREATE TABLE ... AS"));
+    }
+    refuse([
+        (select.prewhere.is_some(), "PREWHERE"),
+        (!select.connect_by.is_empty(), "CONNECT BY"),
+        (select.top.is_some(), "TOP"),
+        (select.exclude.is_some(), "EXCLUDE after a select list"),
+        (select.select_modifiers.is_some(), "a modifier after SELECT"),
+        (select.value_table_mode.is_some(), "SELECT AS VALUE or AS STRUCT"),
+        (!select.lateral_views.is_empty(), "LATERAL VIEW"),
+        (!select.cluster_by.is_empty(), "CLUSTER BY"),
+        (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
+        (!select.sort_by.is_empty(), "SORT BY"),
+    ])
+}
+
+pub(super) fn unbracketed(mut expr: &ast::Expr) -> &ast::Expr {
+    while let ast::Expr::Nested(inner) = expr {
+        expr = inner;
+    }
+    expr
+}
+
+impl Binder<'_> {
+    /// `query` has the ORDER BY and the LIMIT that belong to it, which can use more than its select list.
+    pub(super) fn select(&mut self, select: &Select, query: Option<&Query>, order: Order) -> Result<Relation> {
+        check_clauses(select)?;
+        let frame = Frame { windows: select.named_window.clone(), ..Frame::default() };
+        let (plan, frame) = self.within(frame, |binder| binder.clauses(select, query, order))?;
+        // Two labels of one column become two columns, which an outer ROLLUP can treat apart.
+        self.positional(Relation { plan, columns: frame.outputs })
+    }
+
+    fn clauses(&mut self, select: &Select, query: Option<&Query>, order: Order) -> Result<LogicalPlan> {
+        let Relation { plan, columns } = self.from(&select.from)?;
+        self.frame()?.columns = columns;
+        let selection = select.selection.as_ref().map(|condition| self.value(condition)).transpose()?;
+        self.frame()?.definitions.check_is_empty("WHERE")?;
+        let plan = self.decorrelator().node(plans::filter(plan, selection)?)?;
+
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            self.wildcard(None, &Default::default())?;
+        }
+        for item in &select.projection {
+            self.select_item(item)?;
+        }
+        self.frame()?.rank = Outputs::AfterColumns;
+        let sets = self.grouping_sets(&select.group_by)?;
+        let having = self.condition(select.having.as_ref())?;
+        let qualify = self.condition(select.qualify.as_ref())?;
+        if qualify.is_some() && self.frame()?.definitions.columns(|kind| kind == Kind::Window).is_empty() {
+            let cause = "QUALIFY needs a window function, in itself or in the select list";
+            return Err(Error::of(ErrorClass::InvalidStatement, cause));
+        }
+        self.frame()?.rank = Outputs::First;
+        let ending = query.map_or(Ok(Ending::default()), |query| self.ending(query))?;
+        let first_of_each = match &select.distinct {
+            Some(Distinct::On(keys)) => {
+                Some(keys.iter().map(|key| self.output_or_value(key, "DISTINCT ON")).collect::<Result<Vec<_>>>()?)
+            }
+            _ => None,
+        };
+
+        let plan = self.group(plan, sets, having.is_some())?;
+        let plan = self.filter(plan, having, UNGROUPED)?;
+        // A window sees the rows before QUALIFY drops some, and before `unnest` repeats them.
+        let windows = self.frame()?.definitions.columns(|kind| kind == Kind::Window);
+        let plan = self.provide(plan, windows, UNGROUPED)?;
+        let mut plan = self.filter(plan, qualify, UNGROUPED)?;
+
+        if let Some(keys) = first_of_each {
+            let lists = self.frame()?.definitions.columns(|kind| matches!(kind, Kind::Unnest { .. }));
+            plan = self.provide(plan, lists, UNGROUPED)?;
+            let number = self.define(Kind::Window, "row_number()", row_number(values_of(&keys), ending.sort_keys()))?;
+            let is_first = self.define(Kind::Scalar, "DISTINCT ON", value_of(&number).eq(lit(1_u64)))?;
+            plan = self.filter(plan, Some(is_first), UNGROUPED)?;
+        }
+        if select.distinct != Some(Distinct::Distinct) {
+            return self.end(plan, ending, order, UNGROUPED);
+        }
+        let frame = self.frame()?;
+        let outputs = distinct(frame.outputs.iter().map(|output| &output.column));
+        let plan = self.project(plan, &outputs, UNGROUPED)?;
+        let plan = plans::aggregate(plan, values_of(&outputs), Vec::new())?;
+        self.frame()?.definitions.reuse(&outputs, |_| true)?;
+        self.end(plan, ending, order, "must appear in the select list of SELECT DISTINCT, since ORDER BY uses it")
+    }
+
+    fn condition(&mut self, condition: Option<&ast::Expr>) -> Result<Option<Column>> {
+        let Some(condition) = condition else { return Ok(None) };
+        let value = self.value(condition)?;
+        self.define(Kind::Scalar, "condition", value).map(Some)
+    }
+
+    fn select_item(&mut self, item: &SelectItem) -> Result<()> {
+        let (expr, alias) = match item {
+            SelectItem::UnnamedExpr(expr) => (expr, None),
+            SelectItem::ExprWithAlias { expr, alias } => (expr, Some(alias.value.clone())),
+            SelectItem::Wildcard(options) => return self.wildcard(None, options),
+            SelectItem::QualifiedWildcard(table, options) => return self.wildcard(Some(table), options),
+            SelectItem::ExprWithAliases { .. } => return refuse([(true, "a list of aliases for one expression")]),
+        };
+        let outputs = match self.unnested_struct(expr)? {
+            Some(fields) => fields,
+            None => vec![self.output(expr, alias)?],
+        };
+        self.frame()?.outputs.extend(outputs);
+        Ok(())
+    }
+
+    /// Without an alias, a column keeps its label, a field has its own name, and anything else is named by its SQL.
+    pub(super) fn output(&mut self, expr: &ast::Expr, alias: Option<String>) -> Result<Labelled> {
+        let value = self.value(expr)?;
+        let parts = match unbracketed(expr) {
+            ast::Expr::Identifier(name) if !name.value.starts_with('@') => std::slice::from_ref(name),
+            ast::Expr::CompoundIdentifier(parts) if parts.iter().all(|part| !part.value.starts_with('@')) => parts,
+            _ => &[],
+        };
+        let (label, table) = match (alias, unbracketed(expr)) {
+            (Some(alias), _) => (alias, None),
+            _ if !parts.is_empty() => {
+                let found = self.find(parts)?;
+                found
+                    .fields
+                    .last()
+                    .map_or((found.labelled.label, found.labelled.table), |field| (field.value.clone(), None))
+            }
+            (_, ast::Expr::CompoundFieldAccess { access_chain, .. })
+                if let Some(AccessExpr::Dot(ast::Expr::Identifier(field))) = access_chain.last() =>
+            {
+                (field.value.clone(), None)
+            }
+            _ => (expr.to_string(), None),
+        };
+        Ok(Labelled { table, ..self.labelled(&label, value)? })
+    }
+
+    pub(super) fn labelled(&mut self, label: &str, value: Expr) -> Result<Labelled> {
+        let column = match value {
+            Expr::Column(column) => column,
+            other => self.define(Kind::Scalar, label, other)?,
+        };
+        Ok(Labelled { label: label.to_owned(), table: None, visibility: Visibility::Visible, column })
+    }
+
+    /// `unnest` of a struct gives a column for each field. `None` for any other expression.
+    fn unnested_struct(&mut self, expr: &ast::Expr) -> Result<Option<Vec<Labelled>>> {
+        let Some(argument) = self.unnest_argument(expr) else { return Ok(None) };
+        // If it is a list, it is bound again, and the definitions that this made are found equal.
+        let value = self.value(argument)?;
+        match self.type_of(&value)? {
+            DataType::Struct(_) => self.fields_of(value).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// A column for each field of a struct.
+    pub(super) fn fields_of(&mut self, value: Expr) -> Result<Vec<Labelled>> {
+        let DataType::Struct(fields) = self.type_of(&value)? else {
+            return Err(Error::of(ErrorClass::InvalidStatement, "only a table or a struct can stand before .*"));
+        };
+        let whole = self.key_column("struct", value)?;
+        let depth = self.frames.len() - 1;
+        let mut columns = Vec::new();
+        for field in &fields {
+            let whole = self.reference(depth, &whole)?;
+            let value = self.field(whole, field.name())?;
+            columns.push(self.labelled(field.name(), value)?);
+        }
+        Ok(columns)
+    }
+}

@@ -1,0 +1,107 @@
+//! UNION, INTERSECT and EXCEPT.
+
+use datafusion::common::{Column, ScalarValue};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::sql::sqlparser::ast::{Ident, SetExpr, SetOperator, SetQuantifier};
+
+use super::scope::{Labelled, choose};
+use super::{Binder, Order, Relation};
+use crate::bind::plans::{self, named, row_number, value_of, values_of};
+use crate::error::{Error, ErrorClass, Result};
+
+pub(super) fn keeps_repeats(quantifier: SetQuantifier) -> bool {
+    matches!(quantifier, SetQuantifier::All | SetQuantifier::AllByName)
+}
+
+pub(super) fn is_by_name(quantifier: SetQuantifier) -> bool {
+    matches!(quantifier, SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName)
+}
+
+pub(super) fn check_same_width(op: SetOperator, left: &Relation, right: &Relation) -> Result<()> {
+    match (left.columns.len(), right.columns.len()) {
+        (left, right) if left == right => Ok(()),
+        (left, right) => Err(Error::of(
+            ErrorClass::InvalidStatement,
+            format!("one side of {op} has {left} columns, and the other {right}"),
+        )),
+    }
+}
+
+pub(super) fn identities(columns: &[Labelled]) -> Vec<Column> {
+    columns.iter().map(|one| one.column.clone()).collect()
+}
+
+impl Binder<'_> {
+    pub(super) fn set_operation(
+        &mut self,
+        mut left: &SetExpr,
+        op: SetOperator,
+        quantifier: SetQuantifier,
+        right: &SetExpr,
+    ) -> Result<Relation> {
+        if op != SetOperator::Union {
+            if is_by_name(quantifier) {
+                return Err(Error::unsupported(format!("{op} BY NAME is not supported")));
+            }
+            let (left, right) = (self.body(left, Order::Unseen)?, self.body(right, Order::Unseen)?);
+            return self.compare_sets(left, op, keeps_repeats(quantifier), right);
+        }
+        // A chain of the same union is one node.
+        let mut parts = vec![right];
+        while let SetExpr::SetOperation { left: earlier, op: SetOperator::Union, set_quantifier, right } = left
+            && *set_quantifier == quantifier
+        {
+            parts.push(right);
+            left = earlier;
+        }
+        parts.push(left);
+        let parts = parts.into_iter().rev().map(|part| self.body(part, Order::Unseen)).collect::<Result<_>>()?;
+        self.union(parts, quantifier)
+    }
+
+    pub(super) fn union(&mut self, parts: Vec<Relation>, quantifier: SetQuantifier) -> Result<Relation> {
+        let mut columns: Vec<Labelled> = Vec::new();
+        for (index, part) in parts.iter().enumerate().take(if is_by_name(quantifier) { parts.len() } else { 1 }) {
+            for own in &part.columns {
+                if index == 0 || choose(&Ident::new(&own.label), &columns)?.is_none() {
+                    columns
+                        .push(Labelled { column: self.column_for(&own.label, &value_of(&own.column))?, ..own.clone() });
+                }
+            }
+        }
+        let identities = identities(&columns);
+        let input = |part: &Relation| {
+            if !is_by_name(quantifier) {
+                return check_same_width(SetOperator::Union, &parts[0], part)
+                    .and_then(|()| part.as_columns(&identities));
+            }
+            let value = |wanted: &Labelled| {
+                let own = choose(&Ident::new(&wanted.label), &part.columns)?;
+                Ok(named(own.map_or(lit(ScalarValue::Null), |own| value_of(&own.column)), &wanted.column))
+            };
+            plans::project(part.plan.clone(), columns.iter().map(value).collect::<Result<_>>()?)
+        };
+        let plan = plans::union(parts.iter().map(input).collect::<Result<_>>()?)?;
+        let plan =
+            if keeps_repeats(quantifier) { plan } else { plans::aggregate(plan, values_of(&identities), Vec::new())? };
+        Ok(Relation { plan, columns })
+    }
+
+    /// With ALL, the repeats of a row are numbered, so that the third on the left matches only a third on the right.
+    fn compare_sets(&mut self, left: Relation, op: SetOperator, is_all: bool, right: Relation) -> Result<Relation> {
+        check_same_width(op, &left, &right)?;
+        let (left, right) = (self.positional(left)?, self.positional(right)?);
+        let numbered = |side: &Relation| -> Result<LogicalPlan> {
+            if !is_all {
+                return Ok(side.plan.clone());
+            }
+            let number = row_number(values_of(&identities(&side.columns)), Vec::new());
+            plans::window(side.plan.clone(), vec![named(number, &self.tables.identities.fresh("repeat"))])
+        };
+        let compare =
+            if op == SetOperator::Intersect { LogicalPlanBuilder::intersect } else { LogicalPlanBuilder::except };
+        let (plan, keys) = (compare(numbered(&left)?, numbered(&right)?, true)?, values_of(&identities(&left.columns)));
+        let plan = if is_all { plans::project(plan, keys)? } else { plans::aggregate(plan, keys, Vec::new())? };
+        Ok(Relation { plan, columns: left.columns })
+    }
+}
