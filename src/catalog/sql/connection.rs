@@ -39,15 +39,8 @@ pub(crate) enum Dialect {
     Postgres,
 }
 
-impl Dialect {
-    /// An expression for a table's name with its ASCII letters in lower case, whatever the database's locale.
-    pub(super) fn folded_name(self) -> &'static str {
-        match self {
-            Self::Sqlite => "lower(table_name)",
-            Self::Postgres => "lower(table_name COLLATE \"C\")",
-        }
-    }
-}
+/// A table's name with its ASCII letters in lower case. In a Turkish locale, `lower` alone would not make an `i` of an `I`.
+pub(super) const FOLDED_NAME: &str = "lower(replace(table_name, 'I', 'i'))";
 
 #[derive(Debug)]
 pub(crate) enum Cell {

@@ -3,7 +3,7 @@
 //! `nunatak_migrations` has a row for each step that has been applied. Steps are only ever added to the end of the list,
 //! and they run in the transaction of a write, so a database that is only read stays as it is.
 
-use super::connection::{Connection, Dialect};
+use super::connection::{Connection, Dialect, FOLDED_NAME};
 use crate::error::{Error, Result};
 
 const MIGRATIONS: [fn(Dialect) -> Vec<String>; 2] = [own_tables, name_indexes];
@@ -33,10 +33,7 @@ fn own_tables(dialect: Dialect) -> Vec<String> {
 /// They find a name that is written in another letter case, or show that there is none, without reading the namespace.
 fn name_indexes(dialect: Dialect) -> Vec<String> {
     let index = |name, table| {
-        format!(
-            "CREATE INDEX IF NOT EXISTS {name} ON {table} (catalog_name, table_namespace, {})",
-            dialect.folded_name()
-        )
+        format!("CREATE INDEX IF NOT EXISTS {name} ON {table} (catalog_name, table_namespace, {FOLDED_NAME})")
     };
     // In PostgreSQL only a table's owner may index it, and Iceberg's table may be another user's.
     let of_iceberg = (dialect == Dialect::Sqlite).then(|| index("nunatak_iceberg_names", "iceberg_tables"));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::connection::{Cell, Connection, FromCells};
+use super::connection::{Cell, Connection, FOLDED_NAME, FromCells};
 use super::migrations;
 use crate::catalog::DEFAULT_NAMESPACE;
 use crate::error::Result;
@@ -103,8 +103,7 @@ impl Rows<'_> {
                 self.connection.rows(&format!("{query} AND table_namespace = $2"), &[self.catalog, Some(namespace)])
             }
             Among::Named(namespace, name) => {
-                let query =
-                    format!("{query} AND table_namespace = $2 AND {} = $3", self.connection.dialect().folded_name());
+                let query = format!("{query} AND table_namespace = $2 AND {FOLDED_NAME} = $3");
                 self.connection.rows(&query, &[self.catalog, Some(namespace), Some(&name.to_ascii_lowercase())])
             }
         }
