@@ -30,6 +30,12 @@ pub(super) enum Expects {
 pub(super) struct Connection {
     pub session: Session,
     pub expects: Arc<Mutex<Expects>>,
+    /// Gets the columns of the last statement, or the class of its error.
+    pub outcome: Arc<Mutex<String>>,
+}
+
+fn describe(schema: &Schema) -> String {
+    schema.fields().iter().map(|field| format!("{} {}", field.name(), field.data_type())).collect::<Vec<_>>().join(", ")
 }
 
 fn is_write(schema: &Schema) -> bool {
@@ -39,14 +45,6 @@ fn is_write(schema: &Schema) -> bool {
 /// Every test thereby checks that a prepared statement knows its result's columns.
 fn check_is_as_promised(actual: &Schema, promised: &Schema) -> Result<()> {
     let is_same = |(a, b): (&FieldRef, &FieldRef)| a.name() == b.name() && a.data_type().equals_datatype(b.data_type());
-    let describe = |schema: &Schema| {
-        schema
-            .fields()
-            .iter()
-            .map(|field| format!("{} {}", field.name(), field.data_type()))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
     match actual.fields().len() == promised.fields().len() && actual.fields().iter().zip(promised.fields()).all(is_same)
     {
         true => Ok(()),
@@ -65,6 +63,10 @@ impl Connection {
         let mut batches = statement.execute().await?;
         let schema = batches.schema();
         check_is_as_promised(&schema, &promised)?;
+        *self.outcome.lock() = match kind {
+            StatementKind::Write | StatementKind::Command => format!("{kind:?}").to_lowercase(),
+            StatementKind::Query | StatementKind::Procedure => describe(&schema),
+        };
         let mut all = Vec::new();
         while let Some(batch) = batches.try_next().await? {
             all.extend(rows(&batch)?);
@@ -96,7 +98,8 @@ impl AsyncDB for Connection {
     async fn run(&mut self, sql: &str) -> Result<DBOutput<Letter>> {
         let ((statements, last), mut output) = (split_statements(sql), None);
         for statement in statements.into_iter().chain(last) {
-            output = Some(self.run_one(statement).await?);
+            let note = |error: &Error| *self.outcome.lock() = format!("error {}", error.class());
+            output = Some(self.run_one(statement).await.inspect_err(note)?);
         }
         output.ok_or_else(|| Error::invalid("the record has no statement"))
     }

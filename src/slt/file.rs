@@ -25,6 +25,7 @@ const MAX_INCLUDE_DEPTH: usize = 16;
 struct Run<M: MakeConnection<Conn = Connection>> {
     runner: Runner<Connection, M>,
     expects: Arc<Mutex<Expects>>,
+    outcome: Arc<Mutex<String>>,
     completes: bool,
     has_halted: bool,
     is_valuewise: bool,
@@ -44,13 +45,18 @@ async fn run_in_new_warehouse(suite: Arc<Suite>, path: &Path) -> Result<FileRepo
     let places = [("__WAREHOUSE__", &warehouse), ("__FOLDER__", &folder)];
     let places = places.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned()));
     let (variables, expects) = ([&places[..], &suite.variables].concat(), Arc::<Mutex<Expects>>::default());
+    let outcome = Arc::<Mutex<String>>::default();
     let connect = || {
         let session = Session::with_state(&warehouse, (suite.state)());
         #[cfg(feature = "distributed")]
         let session = suite.cluster.iter().fold(session, |session, url| session?.with_cluster(url));
         let session =
             session.inspect(|session| variables.iter().for_each(|(name, value)| session.set_variable(name, value)));
-        std::future::ready(session.map(|session| Connection { session, expects: Arc::clone(&expects) }))
+        std::future::ready(session.map(|session| Connection {
+            session,
+            expects: Arc::clone(&expects),
+            outcome: Arc::clone(&outcome),
+        }))
     };
     let mut runner = Runner::new(connect);
     runner.with_normalizer(normalize);
@@ -58,7 +64,9 @@ async fn run_in_new_warehouse(suite: Arc<Suite>, path: &Path) -> Result<FileRepo
     runner.with_column_validator(types_match);
     variables.iter().for_each(|(name, value)| runner.set_var(name.clone(), value.clone()));
     let (expects, report) = (Arc::clone(&expects), FileReport::new(path.to_owned()));
-    let mut run = Run { runner, expects, completes: suite.completes, has_halted: false, is_valuewise: false, report };
+    let outcome = Arc::clone(&outcome);
+    let mut run =
+        Run { runner, expects, outcome, completes: suite.completes, has_halted: false, is_valuewise: false, report };
     if let Err(error) = run.file(path.to_owned(), 0).await {
         run.fail(error);
     }
@@ -87,7 +95,12 @@ impl<M: MakeConnection<Conn = Connection, MakeFuture: Send> + Send + Sync> Run<M
                             self.file(file, depth + 1).await?;
                         }
                     }
-                    _ => is_changed |= self.record(record).await,
+                    _ => {
+                        is_changed |= self.record(record).await;
+                        if let Record::Statement { sql, .. } | Record::Query { sql, .. } = record {
+                            self.report.outcomes.push((sql.clone(), std::mem::take(&mut self.outcome.lock())));
+                        }
+                    }
                 }
             }
             if is_changed {

@@ -15,13 +15,21 @@ pub struct FileReport {
     pub(super) path: PathBuf,
     pub(super) records: usize,
     pub(super) failures: Vec<String>,
+    pub(super) outcomes: Vec<(String, String)>,
     pub(super) is_rewritten: bool,
     pub(super) elapsed: Duration,
 }
 
 impl FileReport {
     pub(super) fn new(path: PathBuf) -> Self {
-        Self { path, records: 0, failures: Vec::new(), is_rewritten: false, elapsed: Duration::ZERO }
+        Self {
+            path,
+            records: 0,
+            failures: Vec::new(),
+            outcomes: Vec::new(),
+            is_rewritten: false,
+            elapsed: Duration::ZERO,
+        }
     }
 
     pub(super) fn failed(path: PathBuf, failure: impl Display) -> Self {
@@ -36,6 +44,12 @@ impl FileReport {
     /// A message for each of the first ten records that failed. Empty if the file passed.
     pub fn failures(&self) -> &[String] {
         &self.failures
+    }
+
+    /// Each record's SQL, with what a sqllogictest file does not check. That is the names and the types of its columns, or
+    /// `error` and the error's class, or else `write` or `command`.
+    pub fn outcomes(&self) -> &[(String, String)] {
+        &self.outcomes
     }
 }
 

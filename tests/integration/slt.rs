@@ -4,7 +4,7 @@ use std::path::Path;
 
 use nunatak::datafusion::arrow::datatypes::DataType;
 use nunatak::datafusion::logical_expr::{Volatility, create_udf};
-use nunatak::slt::Suite;
+use nunatak::slt::{FileReport, Suite};
 
 use crate::shell::run;
 use crate::support::state;
@@ -12,7 +12,31 @@ use crate::support::state;
 #[tokio::test(flavor = "multi_thread")]
 async fn sql_tests() {
     let report = Suite::new([concat!(env!("CARGO_MANIFEST_DIR"), "/sql-tests")]).run().await.unwrap();
+    let changed: Vec<_> = report.files().iter().flat_map(changed_outcomes).collect();
     assert!(report.is_success() && report.files().len() > 10, "{report}");
+    assert!(changed.is_empty(), "{}\nIf this is right, run the test with NUNATAK_RECORD=1.", changed.join("\n"));
+}
+
+/// The names, types and error classes that differ from those in `tests/recorded/`.
+fn changed_outcomes(file: &FileReport) -> Vec<String> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let name = file.path().strip_prefix(root.join("sql-tests")).unwrap();
+    let path = root.join("tests/recorded").join(name).with_extension("txt");
+    let line = |(sql, outcome): &(String, String)| {
+        let start: String = sql.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(60).collect();
+        format!("{start} => {}\n", outcome.replace('\n', " "))
+    };
+    let now: String = file.outcomes().iter().map(line).collect();
+    if std::env::var_os("NUNATAK_RECORD").is_some() {
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, &now).unwrap();
+    }
+    let before = std::fs::read_to_string(&path).unwrap_or_default();
+    let only_in = |text: &str, other: &str, sign: char| {
+        let lines = text.lines().filter(|line| !other.lines().any(|same| same == *line));
+        lines.map(|line| format!("{sign} {}: {line}", name.display())).collect::<Vec<_>>()
+    };
+    [only_in(&before, &now, '-'), only_in(&now, &before, '+')].concat()
 }
 
 fn write(folder: &Path, files: &[(&str, &str)]) {
