@@ -121,6 +121,7 @@ mod syntax;
 mod table;
 mod threads;
 mod upkeep;
+mod upstream;
 mod write;
 
 /// The DataFusion that Nunatak is built on. Its major version may move between releases.

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::sql::sqlparser::ast;
 
 use crate::bind::context::Context;
-use crate::bind::names::Mentions;
+use crate::bind::mentions::Mentions;
 use crate::bind::planner::{Planner, Tables};
 use crate::dml::assign;
 use crate::error::{Error, Result};
@@ -24,7 +24,7 @@ impl Planner<'_> {
                 "a subquery cannot stand where a constant is needed; run it first, and give its value",
             ));
         }
-        self.row_expression(&Tables::new(self.state), (&[], &DFSchema::empty()), expr, false)
+        Tables::new(self.state).row_expression(&[], &DFSchema::empty(), &expr)
     }
 
     /// An expression without columns, folded to a literal if it can be.

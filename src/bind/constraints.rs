@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast;
 
 use super::context::Context;
+use super::names::Binding;
 use super::planner::{Planner, Tables};
 use super::views::spark;
 use crate::error::{Context as _, Error, Result};
@@ -23,10 +24,10 @@ impl Planner<'_> {
         let ast::SetExpr::Select(select) = *query.body else { return Err(Error::invalid("it is no condition")) };
         let condition = select.selection.ok_or_else(|| Error::invalid("it is no condition"))?;
         let schema = Arc::new(table.schema().to_arrow(self.zone()));
-        let (mut tables, name) = (Tables::new(self.state), vec!["t".to_owned()]);
-        let binding = tables.bind(name.clone(), name, schema.fields(), 0);
+        let name = vec!["t".to_owned()];
+        let binding = Binding::of(name.clone(), name, schema.fields(), 0);
         let columns = DFSchema::try_from_qualified_schema("t", &schema)?;
-        let condition = self.row_expression(&tables, (&[binding], &columns), condition, false)?;
+        let condition = Tables::new(self.state).row_expression(&[binding], &columns, &condition)?;
         if !Provider::can_evaluate(&condition) {
             return Err(Error::invalid("it can have no subquery and no random value"));
         }

@@ -1,4 +1,4 @@
-//! What DataFusion's SQL planner may ask: the session's functions, and the tables loaded beforehand.
+//! What the binder, DataFusion's planner and an application's planners may ask: the session's functions, and the tables loaded beforehand.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,7 +18,6 @@ use datafusion::logical_expr::var_provider::{VarType, is_system_variables};
 use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
-use crate::bind::subquery;
 use crate::bind::table_functions::table_functions;
 use crate::dialect;
 use crate::error::{Error, ErrorClass};
@@ -27,14 +26,11 @@ use crate::table::zone::time_zone;
 pub(crate) struct Context<'a> {
     pub state: &'a SessionState,
     pub tables: HashMap<TableReference, Arc<dyn TableProvider>>,
-    relation_planners: Vec<Arc<dyn RelationPlanner>>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(state: &'a SessionState) -> Self {
-        let ours = [Arc::new(dialect::DeclaredKeysPlanner::default()) as _, Arc::new(subquery::RowsPlanner) as _];
-        let relation_planners = [&ours, state.relation_planners()].concat();
-        Self { state, tables: HashMap::new(), relation_planners }
+        Self { state, tables: HashMap::new() }
     }
 
     /// Coerces an expression that has no columns, and folds it to a literal if it can.
@@ -92,7 +88,7 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
-        &self.relation_planners
+        self.state.relation_planners()
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
@@ -100,11 +96,7 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.state
-            .scalar_functions()
-            .get(name)
-            .cloned()
-            .or_else(|| (name == subquery::AT_MOST_ONE).then(subquery::at_most_one))
+        self.state.scalar_functions().get(name).cloned()
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::MemTable;
@@ -11,19 +10,20 @@ use datafusion::datasource::listing::ListingTable;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFusionStatement};
-use datafusion::sql::planner::{NullOrdering, ParserOptions, SqlToRel};
+use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, Ident, Query};
 
 use super::environment::Environment;
 use super::identity::Identities;
 use super::objects::{Accesses, Object, ObjectKind};
-use super::query::{self, Binder};
+use super::query::Binder;
 use crate::bind::arguments;
 use crate::bind::catalogs::Catalogs;
 use crate::bind::context::Context;
 use crate::bind::information_schema;
 use crate::bind::lookup::Loaded;
-use crate::bind::names::{Binding, Known, Mentions, Resolver, can_mean, factor_key, pick};
+use crate::bind::mentions::{Mentions, factor_key};
+use crate::bind::names::{Binding, can_mean, pick};
 use crate::bind::table_functions::{TABLE_CHANGES, TABLE_HEALTH};
 use crate::bind::views::{Origin, View, view_table};
 use crate::catalog::{FORMATS, any_format};
@@ -52,13 +52,20 @@ pub(crate) struct Planner<'a> {
     pub written: Option<Arc<dyn Table>>,
     /// Whether it has a source that may not give its rows a second time.
     pub reads_once: bool,
+    /// The WITH before a statement that writes.
+    pub with: Option<ast::With>,
+    /// Its views share them too.
+    pub identities: Arc<Identities>,
 }
 
 /// The tables that some part of a statement names.
 pub(crate) struct Tables<'a> {
-    pub known: Known,
+    /// By [`factor_key`]. A failure matters only if the name turns out not to be that of a WITH query.
+    pub known: HashMap<String, Result<Binding>>,
+    /// The WITH before a statement that writes.
+    pub with: Option<ast::With>,
     pub context: Context<'a>,
-    pub identities: Identities,
+    pub identities: Arc<Identities>,
 }
 
 /// What a name in FROM stands for.
@@ -86,6 +93,8 @@ impl<'a> Planner<'a> {
             queried: Vec::new(),
             written: None,
             reads_once: false,
+            identities: Arc::default(),
+            with: None,
         }
     }
 
@@ -93,112 +102,60 @@ impl<'a> Planner<'a> {
         time_zone(self.state.config_options())
     }
 
-    pub fn resolver<'r>(&'r self, tables: &'r Tables) -> Resolver<'r> {
-        Resolver::new(&tables.known, self.views_in_progress.is_empty(), self.state)
-    }
-
     pub async fn query(&mut self, mut query: Box<Query>) -> Result<LogicalPlan> {
-        let tables = self.resolve(&mut query).await?;
-        let mut options = ParserOptions::from(&self.state.config_options().sql_parser);
-        if self.origin() == Origin::Spark {
-            options.default_null_ordering = NullOrdering::NullsMin;
-        }
-        if query::is_switched_on() {
-            return Binder::new(&tables).with_null_ordering(options.default_null_ordering).statement(&query);
-        }
-        Ok(SqlToRel::new_with_options(&tables.context, options).sql_statement_to_plan(ast::Statement::Query(query))?)
-    }
-
-    async fn resolve(&mut self, query: &mut Query) -> Result<Tables<'a>> {
         let mut mentions = Mentions::default();
-        mentions.add(query);
-        let tables = self.load(&mentions).await;
-        if !query::is_switched_on() {
-            self.resolver(&tables).query(query)?;
-        }
-        Ok(tables)
-    }
-
-    /// An expression on one row of `schema`, whose tables are `bindings`. In a filter, NULL and false count alike.
-    pub fn row_expression(
-        &self,
-        tables: &Tables,
-        (bindings, schema): (&[Binding], &DFSchema),
-        mut expr: ast::Expr,
-        is_filter: bool,
-    ) -> Result<Expr> {
-        if query::is_switched_on() {
-            return Binder::new(tables).row_expression(&expr, bindings, schema);
-        }
-        let mut resolver = self.resolver(tables);
-        resolver.set_scope(bindings.to_vec());
-        if is_filter { resolver.filter(&mut expr) } else { resolver.values(&mut expr) }?;
-        tables.expression(expr, schema)
+        mentions.add(&mut query);
+        let tables = self.load(&mut mentions).await;
+        Binder::new(&tables).written_for(self.views_in_progress.last()).statement(&query)
     }
 
     /// DataFusion plans the rest of a COPY, on a view of the bound query.
     async fn bound_copy(&mut self, mut copy: CopyToStatement, query: Box<Query>) -> Result<LogicalPlan> {
         const ROWS: &str = "rows";
         let mut context = Context::new(self.state);
-        context.tables.insert(TableReference::bare(ROWS), view_table(self.query(query).await?)?);
+        context.tables.insert(TableReference::bare(ROWS), view_table(self.query(query).await?));
         copy.source = CopyToSource::Relation(vec![Ident::new(ROWS)].into());
         let plan = SqlToRel::new(&context).statement_to_plan(DataFusionStatement::CopyTo(copy))?;
         crate::bind::copy::through_export(plan, self.catalogs.main_storage())
     }
 
-    /// A statement that DataFusion plans, once its names are resolved.
-    pub async fn datafusion_statement(&mut self, mut statement: DataFusionStatement) -> Result<LogicalPlan> {
-        if let DataFusionStatement::CopyTo(copy) = &mut statement
-            && let CopyToSource::Relation(name) = &copy.source
-        {
-            copy.source = CopyToSource::Query(select_all(name.clone())?);
-        }
+    /// A query, or a statement that DataFusion plans.
+    pub async fn datafusion_statement(&mut self, statement: DataFusionStatement) -> Result<LogicalPlan> {
         match &statement {
-            DataFusionStatement::CopyTo(copy) => self.accesses.writes.extend([Object::path(&copy.target)]),
+            DataFusionStatement::CopyTo(copy) => {
+                self.accesses.writes.insert(Object::path(&copy.target));
+                let query = match &copy.source {
+                    CopyToSource::Relation(name) => select_all(name.clone())?,
+                    CopyToSource::Query(query) => query.clone(),
+                };
+                return self.bound_copy(copy.clone(), query).await;
+            }
             DataFusionStatement::CreateExternalTable(create) => {
                 self.accesses.reads.extend(create.locations.iter().map(|location| Object::path(location)));
             }
-            _ => {}
-        }
-        match &statement {
-            _ if !query::is_switched_on() => {}
-            DataFusionStatement::CopyTo(copy @ CopyToStatement { source: CopyToSource::Query(query), .. }) => {
-                return self.bound_copy(copy.clone(), query.clone()).await;
-            }
-            DataFusionStatement::Statement(inner) if let ast::Statement::Query(query) = &**inner => {
-                return self.query(query.clone()).await;
-            }
-            _ => {}
-        }
-        let query = match &mut statement {
-            DataFusionStatement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => Some(query),
-            DataFusionStatement::Statement(inner) => match &mut **inner {
-                ast::Statement::Query(query) => Some(query),
-                ast::Statement::ShowVariable { .. } | ast::Statement::ShowFunctions { .. } => None,
+            DataFusionStatement::Statement(inner) => match &**inner {
+                ast::Statement::Query(query) => return self.query(query.clone()).await,
+                ast::Statement::ShowVariable { .. } | ast::Statement::ShowFunctions { .. } => {}
                 other => return Err(Error::unsupported(format!("this statement is not supported: {other}"))),
             },
-            _ => None,
-        };
-        match query {
-            Some(query) => {
-                let tables = self.resolve(query).await?;
-                let plan = SqlToRel::new(&tables.context).statement_to_plan(statement)?;
-                crate::bind::copy::through_export(plan, self.catalogs.main_storage())
-            }
-            None => {
-                let mut state = self.state.clone();
-                state.config_mut().options_mut().catalog.information_schema = true;
-                Ok(state.statement_to_plan(statement).await?)
-            }
+            _ => {}
         }
+        let mut state = self.state.clone();
+        state.config_mut().options_mut().catalog.information_schema = true;
+        Ok(state.statement_to_plan(statement).await?)
     }
 
-    pub async fn load(&mut self, mentions: &Mentions) -> Tables<'a> {
-        let mut tables = Tables::new(self.state);
+    pub async fn load(&mut self, mentions: &mut Mentions) -> Tables<'a> {
+        let mut tables = Tables { identities: Arc::clone(&self.identities), ..Tables::new(self.state) };
+        // A view does not see the WITH of the statement that uses it.
+        if let Some(mut with) = self.with.clone().filter(|_| self.views_in_progress.is_empty()) {
+            mentions.add_with(&mut with);
+            tables.with = Some(with);
+        }
         for (name, arguments) in &mentions.tables {
             let key = factor_key(name, arguments.as_ref());
             let name: Vec<_> = name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
-            if tables.known.tables.contains_key(&key) {
+            if tables.known.contains_key(&key) {
                 continue;
             }
             let (mut arguments, columns) =
@@ -233,14 +190,17 @@ impl<'a> Planner<'a> {
                 }
             };
             let reference = arguments.map(|_| vec![key.clone()]);
-            let binding = source.map(|source| {
+            let binding = source.map(|mut source| {
+                if let Some((provider, added)) = files::with_metadata_columns(&source.provider, columns) {
+                    (source.provider, source.hidden_columns) = (provider, added);
+                }
                 let reference = reference.unwrap_or_else(|| reference_to(&source.path, name.len()));
                 let binding =
-                    tables.bind(source.path, reference, source.provider.schema().fields(), source.hidden_columns);
+                    Binding::of(source.path, reference, source.provider.schema().fields(), source.hidden_columns);
                 tables.context.tables.insert(table_reference(&binding.reference), source.provider);
                 binding
             });
-            tables.known.tables.insert(key, binding);
+            tables.known.insert(key, binding);
         }
         tables
     }
@@ -313,7 +273,7 @@ impl<'a> Planner<'a> {
         let sees_session = self.origin() == Origin::Session;
         if sees_session && let Some(view) = self.environment.view(name)? {
             self.accesses.reads.insert(Object::new(ObjectKind::Temporary, vec![view.name.clone()]));
-            return plain(vec![view.name.clone()], view_table(self.expand(view).await?)?);
+            return plain(vec![view.name.clone()], view_table(self.expand(view).await?));
         }
         if let Some((path, provider)) = information_schema::find(self, name).await? {
             return plain(path, provider);
@@ -335,7 +295,7 @@ impl<'a> Planner<'a> {
         }
         if let Some(view) = self.catalogs.find_view(name).await? {
             self.accesses.reads.insert(view.object());
-            return plain(view.path(), view_table(self.expand_stored(&view).await?)?);
+            return plain(view.path(), view_table(self.expand_stored(&view).await?));
         }
         if let Some((last, table @ [_, ..])) = name.split_last()
             && let Some(kind) = metadata_table_named(&last.value)
@@ -415,37 +375,12 @@ fn time_travel(argument: &FunctionArg) -> Option<(&str, &ast::Expr)> {
 
 impl<'a> Tables<'a> {
     pub fn new(state: &'a SessionState) -> Self {
-        Self { known: Known::default(), context: Context::new(state), identities: Identities::default() }
+        Self { known: HashMap::new(), with: None, context: Context::new(state), identities: Arc::default() }
     }
 
-    /// Makes a table's columns known. The last `hidden` of `fields` are metadata columns.
-    pub fn bind(&mut self, path: Vec<String>, reference: Vec<String>, fields: &[Arc<Field>], hidden: usize) -> Binding {
-        let mut pending: Vec<_> = fields.iter().map(|field| field.data_type()).collect();
-        while let Some(data_type) = pending.pop() {
-            match data_type {
-                DataType::Struct(children) => {
-                    self.known.nested_names.extend(children.iter().map(|child| child.name().clone()));
-                    pending.extend(children.iter().map(|child| child.data_type()));
-                }
-                DataType::List(child)
-                | DataType::LargeList(child)
-                | DataType::FixedSizeList(child, _)
-                | DataType::Map(child, _) => pending.push(child.data_type()),
-                _ => {}
-            }
-        }
-        let mut columns: Vec<_> = fields.iter().map(|field| field.name().clone()).collect();
-        let hidden = columns.split_off(columns.len() - hidden);
-        Binding::new(path, reference, columns, hidden)
-    }
-
-    /// Plans an expression whose names have been resolved.
-    pub fn expression(&self, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
-        Ok(SqlToRel::new(&self.context).sql_to_expr(
-            expr,
-            schema,
-            &mut datafusion::sql::planner::PlannerContext::new(),
-        )?)
+    /// An expression on one row of `schema`, whose tables are `bindings`.
+    pub fn row_expression(&self, bindings: &[Binding], schema: &DFSchema, expr: &ast::Expr) -> Result<Expr> {
+        Binder::new(self).row_expression(expr, bindings, schema)
     }
 }
 
@@ -466,29 +401,15 @@ pub(crate) fn table_reference(reference: &[String]) -> TableReference {
     }
 }
 
-/// `SELECT * FROM factor`.
-pub(crate) fn select_from(factor: ast::TableFactor) -> Result<Box<Query>> {
+/// `SELECT * FROM name`.
+pub(crate) fn select_all(name: ast::ObjectName) -> Result<Box<Query>> {
     let dialect = datafusion::sql::sqlparser::dialect::GenericDialect;
     let mut query =
-        datafusion::sql::sqlparser::parser::Parser::new(&dialect).try_with_sql("SELECT *")?.parse_query()?;
-    if let ast::SetExpr::Select(select) = &mut *query.body {
-        select.from = vec![ast::TableWithJoins { relation: factor, joins: Vec::new() }];
+        datafusion::sql::sqlparser::parser::Parser::new(&dialect).try_with_sql("SELECT * FROM t")?.parse_query()?;
+    if let ast::SetExpr::Select(select) = &mut *query.body
+        && let [ast::TableWithJoins { relation: ast::TableFactor::Table { name: own, .. }, .. }] = &mut select.from[..]
+    {
+        *own = name;
     }
     Ok(query)
-}
-
-pub(crate) fn select_all(name: ast::ObjectName) -> Result<Box<Query>> {
-    let (with_hints, partitions, index_hints) = Default::default();
-    select_from(ast::TableFactor::Table {
-        name,
-        alias: None,
-        args: None,
-        with_hints,
-        version: None,
-        with_ordinality: false,
-        partitions,
-        json_path: None,
-        sample: None,
-        index_hints,
-    })
 }

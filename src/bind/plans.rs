@@ -4,16 +4,22 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::{Field, Fields, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, NullEquality};
+use datafusion::common::{Column, NullEquality, TableReference};
+use datafusion::datasource::provider_as_source;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_window::row_number::row_number_udwf;
+use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Aggregate, EmptyRelation, Filter, Join, Projection, SortExpr, Subquery, Union, Window};
 use datafusion::logical_expr::{Expr, JoinConstraint, JoinType, LogicalPlan, Operator, WindowFrame, binary_expr, lit};
 
 use crate::error::Result;
+
+/// It stands in the place of a namespace, in the name of a table that no catalog has.
+const LAST_ROUND: &str = "#last round";
 
 pub(super) fn value_of(column: &Column) -> Expr {
     Expr::Column(column.clone())
@@ -87,6 +93,20 @@ pub(super) fn union(mut inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
     }
 }
 
+/// A scan of the rows that the last round of the recursive query `name` added.
+pub(super) fn last_round(name: &str, fields: &Fields) -> Result<LogicalPlan> {
+    let fields: Vec<_> = fields.iter().map(|field| Field::clone(field).with_nullable(true)).collect();
+    let table = crate::upstream::recursion::last_round(name, Arc::new(Schema::new(fields)))?;
+    Ok(LogicalPlanBuilder::scan(TableReference::partial(LAST_ROUND, name), provider_as_source(Arc::new(table)), None)?
+        .build()?)
+}
+
+/// The recursive query whose last round this node scans.
+pub(super) fn round_of(node: &LogicalPlan) -> Option<&str> {
+    let LogicalPlan::TableScan(scan) = node else { return None };
+    (scan.table_name.schema() == Some(LAST_ROUND)).then(|| scan.table_name.table())
+}
+
 pub(super) fn count_rows() -> Expr {
     count_udaf().call(vec![lit(1_i64)])
 }
@@ -144,6 +164,14 @@ pub(super) fn replace(expr: Expr, replacement: impl Fn(&Expr) -> Option<Expr>) -
         })
     });
     Ok(replaced?.data)
+}
+
+/// An expression on the columns of a projection, restated on those of its input.
+pub(super) fn below(expr: Expr, projection: &Projection) -> Result<Expr> {
+    replace(expr, |part| {
+        let index = projection.schema.maybe_index_of_column(part.try_as_col()?)?;
+        Some(projection.expr[index].clone().unalias())
+    })
 }
 
 /// Whether it needs neither a subquery nor an outer row.

@@ -59,6 +59,10 @@ impl Planner<'_> {
             Planned::Delete { table, condition } => self.delete(table, condition).await,
             Planned::Update { table, assignments, condition } => self.update(table, assignments, condition).await,
             Planned::Merge(merge) => self.merge(*merge).await,
+            Planned::AfterWith(with, write) => {
+                self.with = Some(with);
+                return Box::pin(self.plan(*write)).await;
+            }
             Planned::With(options, write) => return self.with_options(options, *write).await,
         };
         plan.map(Bound::Plan)

@@ -7,9 +7,9 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::checked::checked;
-use super::rewrite_expressions;
+use super::checked::{checked, is_division};
 use super::steps::Step;
+use crate::upstream::rewrite_expressions;
 
 /// Functions that can make a NaN from numbers.
 const PARTIAL_FUNCTIONS: [&str; 14] =
@@ -33,7 +33,7 @@ fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let is_arithmetic = match &expr {
         Expr::BinaryExpr(binary) => binary.op.is_numerical_operators(),
         Expr::Negative(_) => true,
-        Expr::ScalarFunction(call) => PARTIAL_FUNCTIONS.contains(&call.name()),
+        Expr::ScalarFunction(call) => PARTIAL_FUNCTIONS.contains(&call.name()) || is_division(&call.func).is_some(),
         _ => false,
     };
     let ty = if is_arithmetic { expr.get_type(schema)? } else { DataType::Null };

@@ -1,21 +1,18 @@
 //! Puts our casts and functions where DataFusion's would give a wrong answer.
 
-use std::sync::Arc;
-
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::functions_aggregate::average::avg_udaf;
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, Projection, TryCast, Unnest, cast, when};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, TryCast, cast, when};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::rewrite_expressions;
-use super::steps::Step;
 use crate::functions::{Conversion, convert, mended};
 use crate::table::UTC;
 use crate::table::casts::{differs_from_arrow, is_clock_type};
 use crate::table::zone::time_zone;
+use crate::upstream::rewrite_expressions;
 
 /// Runs after type coercion, so that it sees the casts that nobody wrote.
 #[derive(Debug)]
@@ -27,9 +24,8 @@ impl AnalyzerRule for RightCalls {
     }
 
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
-        let rewritten = plan.transform_up_with_subqueries(|plan| match plan {
-            LogicalPlan::Unnest(unnest) if !unnest.struct_type_columns.is_empty() => with_null_fields(unnest),
-            other => rewrite_expressions(other, |expr, schema| rewrite(expr, schema, options)),
+        let rewritten = plan.transform_up_with_subqueries(|plan| {
+            rewrite_expressions(plan, |expr, schema| rewrite(expr, schema, options))
         });
         Ok(rewritten?.data)
     }
@@ -53,23 +49,6 @@ fn rewrite(expr: Expr, schema: &DFSchema, options: &ConfigOptions) -> Result<Tra
         }
         Expr::TryCast(ref cast) if differs(&cast.expr, cast.field.data_type()) => {
             convert((*cast.expr).clone(), cast.field.data_type().clone(), true)
-        }
-        // DataFusion restates these two with a copy of the operand, which would be drawn again.
-        Expr::Between(test) if test.expr.is_volatile() => {
-            let within = Step::Between.call(vec![*test.expr, *test.low, *test.high]);
-            if test.negated { !within } else { within }
-        }
-        Expr::ScalarFunction(call)
-            if matches!(call.name(), "coalesce" | "nvl") && call.args.iter().rev().skip(1).any(Expr::is_volatile) =>
-        {
-            Step::FirstValue.call(call.args)
-        }
-        // As a CASE already, it gets a barrier.
-        Expr::ScalarFunction(ref call)
-            if let ("nvl2", [test, then, otherwise]) = (call.name(), &call.args[..])
-                && test.is_volatile() =>
-        {
-            when(test.clone().is_not_null(), then.clone()).otherwise(otherwise.clone())?
         }
         Expr::AggregateFunction(mut call) if let Some(value) = averaged(call.func.name(), &call.params.args)? => {
             (call.func, call.params.args) = (avg_udaf(), vec![value]);
@@ -107,17 +86,4 @@ fn averaged(function: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
         }
         _ => Ok(None),
     }
-}
-
-/// UNNEST of a struct gives whatever lies under one that is NULL.
-fn with_null_fields(unnest: Unnest) -> Result<Transformed<LogicalPlan>> {
-    let columns = unnest.input.schema().columns().into_iter().enumerate().map(|(index, column)| {
-        let value = Expr::Column(column.clone());
-        match unnest.struct_type_columns.contains(&index) {
-            true => Step::NullFields.call(vec![value]).alias_qualified(column.relation, column.name),
-            false => value,
-        }
-    });
-    let input = LogicalPlan::Projection(Projection::try_new(columns.collect(), Arc::clone(&unnest.input))?);
-    Ok(Transformed::yes(LogicalPlan::Unnest(Unnest { input: Arc::new(input), ..unnest })))
 }

@@ -1,17 +1,20 @@
-//! Arithmetic on integers or decimals, as a function that fails on overflow and rounds a decimal's last digit.
+//! Arithmetic on numbers, as a function that fails on overflow and rounds a decimal's last digit.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Datum, new_empty_array};
+use datafusion::arrow::array::{ArrayRef, Datum};
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::arrow::error::ArrowError;
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{Result, ScalarValue, internal_err};
+use datafusion::logical_expr::type_coercion::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::{ColumnarValue, Expr, Operator, ReturnFieldArgs};
 use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 use datafusion::physical_expr_common::datum::apply;
 
 use super::decimal::decimal_arithmetic;
+use super::operators::reduced_scale;
+use crate::table::casts::exact_cast;
 use crate::table::wire::any_arguments;
 
 /// DataFusion plans nested functions in cubic time, so a chain's later links join one call. Its
@@ -27,6 +30,15 @@ pub(super) fn checked(left: Expr, op: Operator, right: Expr) -> Expr {
     };
     ops.push(op);
     operands.push(right);
+    chain(ops, operands, false)
+}
+
+/// Applies `ops` to the numbers from left to right. Each step has the types that its operator would have.
+pub(crate) fn long_chain(ops: Vec<Operator>, operands: Vec<Expr>) -> Expr {
+    chain(ops, operands, true)
+}
+
+fn chain(ops: Vec<Operator>, operands: Vec<Expr>, reduces_scale: bool) -> Expr {
     let name = ops.iter().fold("checked".to_owned(), |name, op| match op {
         Operator::Plus => name + "_add",
         Operator::Minus => name + "_subtract",
@@ -34,7 +46,7 @@ pub(super) fn checked(left: Expr, op: Operator, right: Expr) -> Expr {
         Operator::Modulo => name + "_remainder",
         _ => name + "_multiply",
     });
-    ScalarUDF::new_from_impl(Chain { ops, name, signature: any_arguments() }).call(operands)
+    ScalarUDF::new_from_impl(Chain { ops, reduces_scale, name, signature: any_arguments() }).call(operands)
 }
 
 pub(super) fn is_division(function: &ScalarUDF) -> Option<bool> {
@@ -44,7 +56,7 @@ pub(super) fn is_division(function: &ScalarUDF) -> Option<bool> {
 
 fn parts(expr: &Expr) -> Option<(&Chain, &[Expr])> {
     let Expr::ScalarFunction(call) = expr else { return None };
-    Some((call.func.inner().downcast_ref()?, &call.args))
+    Some((call.func.inner().downcast_ref::<Chain>().filter(|chain| !chain.reduces_scale)?, &call.args))
 }
 
 /// Applies its operators from left to right.
@@ -52,6 +64,8 @@ fn parts(expr: &Expr) -> Option<(&Chain, &[Expr])> {
 pub(crate) struct Chain {
     #[serde(with = "operators")]
     ops: Vec<Operator>,
+    /// Whether a product that needs over 38 digits loses places. Else its type was settled before it became a call.
+    reduces_scale: bool,
     name: String,
     #[serde(skip, default = "any_arguments")]
     signature: Signature,
@@ -94,7 +108,7 @@ impl ScalarUDFImpl for Chain {
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.fold(arguments, result_type)
+        self.fold(arguments, |left, op, right| Ok(Types::of(&left, op, right, self.reduces_scale)?.result))
     }
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
@@ -105,23 +119,49 @@ impl ScalarUDFImpl for Chain {
 
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
         self.fold(&arguments.args, |left, op, right| {
-            let ty = match self.ops.len() {
-                1 => arguments.return_field.data_type().clone(),
-                _ => result_type(left.data_type(), op, &right.data_type())?,
-            };
-            apply(&left, right, |left, right| match ty.is_decimal() {
-                true => decimal_arithmetic(op, left, right, &ty),
-                false => kernel(op)(left, right),
+            let types = Types::of(&left.data_type(), op, &right.data_type(), self.reduces_scale)?;
+            apply(&converted(left, &types.left)?, &converted(right.clone(), &types.right)?, |left, right| {
+                match types.result.is_decimal() {
+                    true => decimal_arithmetic(op, left, right, &types.result),
+                    false => kernel(op)(left, right),
+                }
             })
         })
     }
 }
 
-fn result_type(left: DataType, op: Operator, right: &DataType) -> Result<DataType> {
-    match left.is_integer() {
-        true => Ok(left),
-        false => Ok(kernel(op)(&new_empty_array(&left), &new_empty_array(right))?.data_type().clone()),
+/// Of one step.
+struct Types {
+    left: DataType,
+    right: DataType,
+    result: DataType,
+}
+
+impl Types {
+    fn of(left: &DataType, op: Operator, right: &DataType, reduces_scale: bool) -> Result<Self> {
+        let all = |ty: &DataType| Self { left: ty.clone(), right: ty.clone(), result: ty.clone() };
+        if left == right && !left.is_decimal() {
+            return Ok(all(left));
+        }
+        if (left.is_decimal() && right.is_floating()) || (left.is_floating() && right.is_decimal()) {
+            return Ok(all(&DataType::Float64));
+        }
+        let coercer = BinaryTypeCoercer::new(left, &op, right);
+        let (left, right) = coercer.get_input_types()?;
+        let result = match reduced_scale(&left, &right).filter(|_| reduces_scale && op == Operator::Multiply) {
+            Some(scale) => DataType::Decimal128(38, scale),
+            None => coercer.get_result_type()?,
+        };
+        Ok(Self { left, right, result })
     }
+}
+
+fn converted(value: ColumnarValue, to: &DataType) -> Result<ColumnarValue> {
+    Ok(match value {
+        _ if value.data_type() == *to => value,
+        ColumnarValue::Array(array) => exact_cast(&array, to, false)?.into(),
+        ColumnarValue::Scalar(one) => ScalarValue::try_from_array(&exact_cast(&one.to_array()?, to, false)?, 0)?.into(),
+    })
 }
 
 fn kernel(op: Operator) -> fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError> {

@@ -7,16 +7,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::utils::{base_type, coerced_type_with_base_type_only};
+use datafusion::common::{DFSchema, ExprSchema, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{
-    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Union, Values, cast, lit,
-};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Union, cast, lit};
 use datafusion::optimizer::AnalyzerRule;
-use datafusion::sql::sqlparser::ast::{self, helpers::attached_token::AttachedToken};
 
-use super::rewrite_expressions;
 use crate::error::Error;
+use crate::upstream::rewrite_expressions;
 
 #[derive(Debug)]
 pub(super) struct PreferredTypes;
@@ -37,9 +35,6 @@ impl AnalyzerRule for PreferredTypes {
             }
             let plan = match plan {
                 LogicalPlan::Union(union) => unify_union(union)?,
-                LogicalPlan::Values(values) => {
-                    rewrite_expressions(LogicalPlan::Values(values), unify_operands)?.transform_data(unify_values)?
-                }
                 other => rewrite_expressions(other, unify_operands)?,
             };
             is_changed |= plan.transformed;
@@ -83,10 +78,11 @@ fn refuse_date_beside_number(types: &[DataType]) -> Result<()> {
     }
 }
 
-fn unify<'a>(
+/// Casts the operands whose type should give way to another's, or to `more`. Returns whether there was one.
+pub(crate) fn unify<'a>(
     operands: impl IntoIterator<Item = &'a mut Expr>,
     more: Option<DataType>,
-    schema: &DFSchema,
+    schema: &dyn ExprSchema,
 ) -> Result<bool> {
     let operands: Vec<_> = operands.into_iter().collect();
     // An operand that has no type yet is left for DataFusion to report.
@@ -104,6 +100,21 @@ fn unify<'a>(
         }
     }
     Ok(is_changed)
+}
+
+/// In a function of lists, decimals give way to floats too, as in `array_has(prices, 1.5)`. DataFusion finds no type for them.
+pub(crate) fn unify_elements(mut expr: Expr, schema: &dyn ExprSchema) -> crate::error::Result<Expr> {
+    if let Expr::ScalarFunction(call) = &mut expr
+        && call.name().starts_with("array_")
+    {
+        let types = call.args.iter().map(|argument| argument.get_type(schema)).collect::<Result<Vec<_>>>()?;
+        let has_float = types.iter().any(|ty| base_type(ty).is_floating());
+        for (argument, ty) in call.args.iter_mut().zip(&types).filter(|(_, ty)| has_float && base_type(ty).is_decimal())
+        {
+            *argument = cast(std::mem::take(argument), coerced_type_with_base_type_only(ty, &DataType::Float64, None));
+        }
+    }
+    Ok(expr)
 }
 
 fn unify_operands(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
@@ -216,46 +227,4 @@ fn key_type(map: &Expr, schema: &DFSchema) -> Option<DataType> {
     let DataType::Map(entries, _) = map.get_type(schema).ok()? else { return None };
     let DataType::Struct(fields) = entries.data_type() else { return None };
     Some(fields.first()?.data_type().clone())
-}
-
-/// Turns a cell `CAST(x AS DECIMAL)` of VALUES into `CASE WHEN true THEN CAST(...) END`, so that
-/// [`unify_values`] can tell it from a cast that DataFusion adds.
-pub(crate) fn mark_explicit_cast(cell: &mut ast::Expr) {
-    let mut inner = &*cell;
-    while let ast::Expr::Nested(nested) = inner {
-        inner = nested;
-    }
-    if matches!(inner, ast::Expr::Cast { data_type: ast::DataType::Decimal(_) | ast::DataType::Numeric(_), .. }) {
-        let conditions =
-            vec![ast::CaseWhen { condition: ast::Expr::value(ast::Value::Boolean(true)), result: cell.clone() }];
-        let (case_token, end_token) = (AttachedToken::empty(), AttachedToken::empty());
-        *cell = ast::Expr::Case { case_token, end_token, operand: None, conditions, else_result: None };
-    }
-}
-
-/// DataFusion has already cast the cells of VALUES. This undoes that where it made a float a decimal.
-fn unify_values(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let LogicalPlan::Values(Values { schema, mut values }) = plan else { return Ok(Transformed::no(plan)) };
-    let was_float =
-        |cell: &Expr| matches!(cell, Expr::Cast(cast) if cast.expr.get_type(&schema).is_ok_and(|ty| ty.is_floating()));
-    let mut fields: Vec<_> = schema.fields().iter().map(|field| field.as_ref().clone()).collect();
-    let mut is_changed = false;
-    for (index, field) in fields.iter_mut().enumerate() {
-        if field.data_type().is_decimal() && values.iter().any(|row| was_float(&row[index])) {
-            field.set_data_type(DataType::Float64);
-            for row in &mut values {
-                row[index] = match std::mem::take(&mut row[index]) {
-                    Expr::Cast(added) => cast(*added.expr, DataType::Float64),
-                    other => cast(other, DataType::Float64),
-                };
-            }
-            is_changed = true;
-        }
-    }
-    let schema = if is_changed {
-        Arc::new(DFSchema::from_unqualified_fields(fields.into(), Default::default())?)
-    } else {
-        schema
-    };
-    Ok(Transformed::new_transformed(LogicalPlan::Values(Values { schema, values }), is_changed))
 }

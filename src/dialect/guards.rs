@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -17,6 +17,7 @@ use datafusion::optimizer::AnalyzerRule;
 use super::checked::is_division;
 use super::steps::Step;
 use crate::scan::{INTERSECTS, TRANSFORM_PREFIX};
+use crate::upstream::{Shield, count_parts};
 
 /// The guards are copies, so their size is limited, and a plan grows no faster than its text. The calls of one
 /// expression share this many nodes, though each gets a few.
@@ -102,15 +103,6 @@ pub(super) fn guarded_by(condition: Expr, before: &[&Expr], schema: &DFSchema) -
     guarding.guard(condition, &mut skips.collect::<Result<_>>()?, true)
 }
 
-fn count(expr: &Expr, limit: usize, counts: impl Fn(&Expr) -> bool) -> usize {
-    let mut found = 0;
-    let _ = expr.apply(|expr| {
-        found += usize::from(counts(expr));
-        Ok(if found < limit { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop })
-    });
-    found
-}
-
 /// A condition that came before a call.
 struct Skip {
     /// True for the rows where the call's value doesn't matter. `None` if it is too large to copy.
@@ -127,12 +119,12 @@ struct Guarding<'a> {
 
 impl<'a> Guarding<'a> {
     fn of(expr: &Expr, schema: &'a DFSchema) -> Self {
-        let calls = count(expr, TOTAL_NODES, |expr| failure(expr, schema) != Failure::None);
+        let calls = count_parts(expr, TOTAL_NODES, |expr| failure(expr, schema) != Failure::None);
         Self { schema, budget: (TOTAL_NODES / calls.max(1)).max(MIN_NODES_PER_CALL) }
     }
 
     fn skip(&self, condition: &Expr, test: impl FnOnce(Expr) -> Result<Expr>) -> Result<Skip> {
-        let nodes = count(condition, MAX_NODES_PER_GUARD, |_| true);
+        let nodes = count_parts(condition, MAX_NODES_PER_GUARD, |_| true);
         let test = (nodes < MAX_NODES_PER_GUARD).then(|| test(condition.clone())).transpose()?;
         Ok(Skip { can_fail: test.as_ref().is_some_and(|test| can_fail(test, self.schema)), test, nodes })
     }
@@ -180,7 +172,7 @@ impl<'a> Guarding<'a> {
         let tables: HashSet<_> = columns.iter().map(|column| &column.relation).collect();
         // One that reads another table would keep a join from using the call as its key.
         let is_local = |test: &Expr| test.column_refs().iter().all(|column| tables.contains(&column.relation));
-        let can_copy = |test: &Expr| is_local(test) && !test.is_volatile() && count(test, 1, is_subquery) == 0;
+        let can_copy = |test: &Expr| is_local(test) && !test.is_volatile() && count_parts(test, 1, is_subquery) == 0;
         let first = skips.len().saturating_sub(TOTAL_NODES / 4);
         let skips: Vec<_> = skips[first..].iter().filter(|skip| skip.test.as_ref().is_none_or(can_copy)).collect();
         let (mut is_chosen, mut left) = (vec![false; skips.len()], self.budget);
@@ -241,6 +233,7 @@ fn failure(expr: &Expr, schema: &DFSchema) -> Failure {
         Expr::ScalarFunction(call) => match (is_division(&call.func), Step::of(&call.func)) {
             (Some(false), _) | (_, Some(Step::Negate)) => Failure::Overflow,
             (_, Some(_)) => Failure::None,
+            _ if Shield::of(&call.func).is_some() => Failure::None,
             _ if TOTAL_FUNCTIONS.contains(&call.name()) || call.name().starts_with(TRANSFORM_PREFIX) => Failure::None,
             _ => Failure::Any,
         },
@@ -266,5 +259,5 @@ fn can_fail_to_cast(from: &DataType, to: &DataType) -> bool {
 
 /// Whether any step of `expr` can fail on a row.
 pub(super) fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
-    count(expr, 1, |expr| failure(expr, schema) != Failure::None) > 0
+    count_parts(expr, 1, |expr| failure(expr, schema) != Failure::None) > 0
 }

@@ -11,9 +11,9 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::rewrite_expressions;
 use super::steps::Step;
 use crate::table::arrays::masked_by;
+use crate::upstream::rewrite_expressions;
 
 pub(super) const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 pub(super) const LENGTH: DataType = DataType::Decimal128(38, 0);

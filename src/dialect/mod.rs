@@ -8,31 +8,22 @@
 //!   and AND and OR guard what follows them ([`guards`]).
 //! - Some casts and functions are replaced by ours ([`calls`]), also in windows ([`windows`]).
 //! - Variants and geometries have casts of their own, and variants no order or equality ([`opaque`]).
-//! - Rewrites of DataFusion's that change a result are prevented ([`barriers`], [`correlation`],
-//!   [`dependencies`], [`filters`], [`null_safe`], [`repeated_projections`]).
-//! - Keys that its operators fail on are restated ([`sort_keys`]).
+//!
+//! The rules of [`upstream`] are installed here too, since some must run between these.
 
 mod aggregates;
 mod arithmetic;
-mod barriers;
 mod calls;
 mod checked;
 mod coercion;
-mod correlation;
 mod decimal;
 mod decimal_sum;
-mod dependencies;
-mod filters;
 mod guards;
 mod intervals;
 mod now;
-mod null_safe;
 mod opaque;
 mod operators;
-mod repeated_projections;
 mod series;
-mod sliding;
-mod sort_keys;
 mod steps;
 mod windows;
 mod zeros;
@@ -40,28 +31,23 @@ mod zeros;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::DFSchema;
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::planner::TypePlanner;
-use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
+use datafusion::optimizer::AnalyzerRule;
 use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 
-pub(crate) use self::coercion::mark_explicit_cast;
-pub(crate) use self::dependencies::DeclaredKeysPlanner;
+pub(crate) use self::checked::long_chain;
+pub(crate) use self::coercion::{unify, unify_elements};
+pub(crate) use self::operators::is_own_product;
 pub(crate) use self::series::series;
 #[cfg(feature = "distributed")]
-pub(crate) use self::{
-    checked::Chain, decimal_sum::decimal_sum, operators::Product, sliding::sliding, steps::StepFunction,
-};
+pub(crate) use self::{checked::Chain, decimal_sum::decimal_sum, operators::Product, steps::StepFunction};
 use crate::syntax::type_names::{geo_type, is_nanos, named_type};
 use crate::table::{Primitive, UTC};
+use crate::upstream::{self, Failures, Stock};
 
-type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+const FAILURES: Failures = Failures { can_fail: guards::can_fail, guarded_by: guards::guarded_by };
 
 pub(crate) fn install(mut state: SessionState) -> SessionStateBuilder {
     let options = state.config_mut().options_mut();
@@ -74,25 +60,24 @@ pub(crate) fn install(mut state: SessionState) -> SessionStateBuilder {
     let now = Arc::new(now::function(options));
     let options = options.clone();
     let mut rules = state.analyzer().rules.clone();
-    let coercion = rules.iter().position(|rule| rule.name() == "type_coercion").unwrap_or(0);
+    let coercion = rules.iter().position(|rule| Stock::TypeCoercion.is(rule.name())).unwrap_or(0);
     rules.insert(coercion, Arc::new(coercion::PreferredTypes) as Arc<dyn AnalyzerRule + Send + Sync>);
     rules.insert(coercion, Arc::new(opaque::OpaqueValues));
-    rules.insert(coercion, Arc::new(barriers::EmptySubqueries));
+    rules.insert(coercion, Arc::new(upstream::EmptySubqueries));
     rules.insert(coercion, Arc::new(windows::WindowArguments));
     rules.extend([
-        Arc::new(correlation::SoundCorrelation) as _,
         Arc::new(calls::RightCalls) as _,
         Arc::new(windows::SoundFrames) as _,
+        Arc::new(upstream::CopiedOperands(FAILURES)) as _,
         Arc::new(guards::Guards) as _,
-        Arc::new(barriers::Barriers) as _,
+        Arc::new(upstream::Shields(FAILURES)) as _,
         Arc::new(zeros::OneZero) as _,
         Arc::new(intervals::IntervalLengths) as _,
         Arc::new(arithmetic::ExactArithmetic) as _,
         Arc::new(aggregates::ExactAggregates) as _,
+        Arc::new(upstream::DeepProjections) as _,
     ]);
-    let optimizers = filters::install(dependencies::install(null_safe::install(state.optimizers().to_vec())));
-    let mut optimizers = repeated_projections::install(optimizers);
-    optimizers.push(Arc::new(sort_keys::SortKeys));
+    let optimizers = upstream::logical_rules(state.optimizers().to_vec(), FAILURES);
     let mut builder =
         SessionStateBuilder::new_from_existing(state).with_analyzer_rules(rules).with_optimizer_rules(optimizers);
     // An application's own functions come later, and so keep their names.
@@ -105,7 +90,7 @@ pub(crate) fn install(mut state: SessionState) -> SessionStateBuilder {
         }
     }
     for function in builder.aggregate_functions().iter_mut().flatten() {
-        if let Some(ours) = crate::functions::mended_aggregate(function) {
+        if let Some(ours) = upstream::functions::mended_aggregate(function) {
             *function = ours;
         }
     }
@@ -142,23 +127,4 @@ impl TypePlanner for Types {
         };
         Ok(ty.map(|ty| ty.to_arrow(&self.zone)))
     }
-}
-
-/// Rewrites one node's expressions from the leaves up, keeping the names of its columns.
-pub(crate) fn rewrite_expressions(
-    plan: LogicalPlan,
-    rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
-) -> Result<Transformed<LogicalPlan>> {
-    let mut schema = merge_schema(&plan.inputs());
-    if let LogicalPlan::TableScan(scan) = &plan {
-        schema.merge(&DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?);
-    }
-    let names = NamePreserver::new(&plan);
-    let column = |expr: Expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
-    };
-    plan.map_expressions(
-        |expr| if matches!(expr, Expr::GroupingSet(_)) { expr.map_children(column) } else { column(expr) },
-    )
 }

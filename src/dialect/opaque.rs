@@ -7,11 +7,11 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::rewrite_expressions;
 use crate::error::Error;
 use crate::functions::convert;
 use crate::table::arrays::{holds, is_variant_or_geo};
 use crate::table::variant::is_variant;
+use crate::upstream::rewrite_expressions;
 
 /// How the names of the functions that compare their arguments begin.
 const COMPARING: [&str; 14] = [

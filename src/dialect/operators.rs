@@ -14,6 +14,7 @@ use datafusion::physical_expr_common::datum::apply;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::decimal::decimal_arithmetic;
+use crate::functions::scaled_interval;
 
 const MAX_PRECISION: i16 = 38;
 /// Spark reduces a product's scale no further than this.
@@ -24,12 +25,24 @@ pub(super) struct Operators;
 
 impl ExprPlanner for Operators {
     fn plan_binary_op(&self, mut raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        if !matches!(raw.op, BinaryOperator::Plus | BinaryOperator::Minus | BinaryOperator::Multiply) {
+        use BinaryOperator::{Divide, Minus, Multiply, Plus};
+        if !matches!(raw.op, Plus | Minus | Multiply | Divide) {
             return Ok(PlannerResult::Original(raw));
         }
         // An operand that has no type yet is left for DataFusion to report.
         let type_of = |operand: &Expr| operand.get_type(schema).unwrap_or(DataType::Null);
         let (left, right) = (type_of(&raw.left), type_of(&raw.right));
+        let is_span = |ty: &DataType| matches!(ty, DataType::Interval(_) | DataType::Duration(_));
+        match raw.op {
+            Multiply | Divide if is_span(&left) => {
+                return Ok(PlannerResult::Planned(scaled_interval(raw.left, raw.right, raw.op == Divide)));
+            }
+            Multiply if is_span(&right) => {
+                return Ok(PlannerResult::Planned(scaled_interval(raw.right, raw.left, false)));
+            }
+            Divide => return Ok(PlannerResult::Original(raw)),
+            _ => {}
+        }
         for (operand, other) in [(&mut raw.left, &right), (&mut raw.right, &left)] {
             if let (Some(digits), DataType::Decimal128(..)) = (literal_digits(operand), other) {
                 *operand = cast(std::mem::take(operand), DataType::Decimal128(digits, 0));
@@ -101,8 +114,13 @@ fn as_decimal(ty: &DataType) -> Option<(u8, i8)> {
     }
 }
 
+/// Whether `expr` is what [`Operators`] makes of a product whose scale it reduces.
+pub(crate) fn is_own_product(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarFunction(call) if call.func.inner().is::<Product>())
+}
+
 /// The scale that Spark gives a product, if it is less than that of the exact one.
-fn reduced_scale(left: &DataType, right: &DataType) -> Option<i8> {
+pub(super) fn reduced_scale(left: &DataType, right: &DataType) -> Option<i8> {
     let ((left_precision, left_scale), (right_precision, right_scale)) = (as_decimal(left)?, as_decimal(right)?);
     let scale = i16::from(left_scale) + i16::from(right_scale);
     let whole_digits = i16::from(left_precision) + i16::from(right_precision) + 1 - scale;

@@ -2,41 +2,29 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StructArray, make_array};
-use datafusion::arrow::compute::kernels::{numeric, zip::zip};
-use datafusion::arrow::compute::{and_kleene, is_not_null};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, make_array};
+use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type, Int64Type};
 use datafusion::common::utils::normalize_float_zero;
 use datafusion::common::{Result, ScalarValue, internal_datafusion_err, internal_err};
-use datafusion::logical_expr::{ColumnarValue, Expr, Operator, ReturnFieldArgs};
+use datafusion::logical_expr::{ColumnarValue, Expr, ReturnFieldArgs};
 use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
-use datafusion::physical_expr_common::datum::apply_cmp;
 
 use super::intervals;
 use crate::error::{Error, ErrorClass};
-use crate::table::arrays::{canonical_nans, holds, masked_by};
+use crate::table::arrays::{canonical_nans, holds};
 use crate::table::wire::any_arguments;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(super) enum Step {
     Negate,
     CanonicalNan,
-    /// Its argument, which the simplifier cannot combine with what is around it.
-    AsWritten,
-    /// Its argument, which the simplifier cannot take to be never NULL.
-    MaybeNull,
     /// Between a float and the integer of its width that sorts as it does, either way.
     FlipOrderedBits,
     /// Fails on a decimal with more digits than its type has.
     CheckDigits,
     /// Its argument with 0.0 for each -0.0, at any depth.
     PositiveZero,
-    /// A struct whose fields are NULL wherever it is.
-    NullFields,
-    /// BETWEEN, which computes its operand once.
-    Between,
-    /// `coalesce`, which computes each argument once.
-    FirstValue,
     /// Of an interval.
     Length,
     /// An interval as a pair that sorts by its length.
@@ -75,17 +63,12 @@ impl ScalarUDFImpl for StepFunction {
         match self.step {
             Step::Negate => "checked_negate",
             Step::CanonicalNan => "canonical_nan",
-            Step::AsWritten => crate::scan::AS_WRITTEN,
-            Step::MaybeNull => "maybe_null",
             Step::FlipOrderedBits => "ordered_bits",
             Step::CheckDigits => "checked_digits",
             Step::PositiveZero => crate::scan::POSITIVE_ZERO,
-            Step::NullFields => "null_fields",
-            Step::Between => "between",
             Step::Length => "interval_length",
             Step::AfterLength => "after_length",
             Step::WithoutLength => "without_length",
-            Step::FirstValue => "first_not_null",
         }
     }
 
@@ -101,7 +84,6 @@ impl ScalarUDFImpl for StepFunction {
             ) {
                 (Step::FlipOrderedBits, DataType::Float64) => DataType::Int64,
                 (Step::FlipOrderedBits, _) => DataType::Float64,
-                (Step::Between, _) => DataType::Boolean,
                 (Step::Length, _) => intervals::LENGTH,
                 (Step::AfterLength, _) => DataType::Struct(intervals::pair()),
                 (Step::WithoutLength, _) => intervals::INTERVAL,
@@ -112,12 +94,7 @@ impl ScalarUDFImpl for StepFunction {
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
         let types: Vec<_> = arguments.arg_fields.iter().map(|field| field.data_type().clone()).collect();
-        let mut nullable = arguments.arg_fields.iter().map(|field| field.is_nullable());
-        let is_nullable = match self.step {
-            Step::MaybeNull => true,
-            Step::FirstValue => nullable.all(|is_nullable| is_nullable),
-            _ => nullable.any(|is_nullable| is_nullable),
-        };
+        let is_nullable = arguments.arg_fields.iter().any(|field| field.is_nullable());
         Ok(Arc::new(Field::new(self.name(), self.return_type(&types)?, is_nullable)))
     }
 
@@ -129,7 +106,6 @@ impl ScalarUDFImpl for StepFunction {
             }
         };
         match (self.step, &arguments.args[..]) {
-            (Step::AsWritten | Step::MaybeNull, [value]) => Ok(value.clone()),
             (Step::Negate, [value]) => unary(value, |array| Ok(numeric::neg(&array)?)),
             (Step::CanonicalNan, [value]) => unary(value, |array| Ok(canonical_nans(array))),
             (Step::FlipOrderedBits, [value]) => unary(value, flip_ordered_bits),
@@ -138,22 +114,6 @@ impl ScalarUDFImpl for StepFunction {
             (Step::WithoutLength, [value]) => unary(value, intervals::without_lengths),
             (Step::CheckDigits, [value]) => unary(value, check_digits),
             (Step::PositiveZero, [value]) => unary(value, positive_zeros),
-            (Step::NullFields, [value]) => unary(value, null_fields),
-            (Step::Between, [value, low, high]) => {
-                let test = |op, bound| -> Result<BooleanArray> {
-                    Ok(apply_cmp(op, value, bound)?.into_array(arguments.number_rows)?.as_boolean().clone())
-                };
-                Ok(ColumnarValue::Array(Arc::new(and_kleene(
-                    &test(Operator::GtEq, low)?,
-                    &test(Operator::LtEq, high)?,
-                )?)))
-            }
-            (Step::FirstValue, [first, rest @ ..]) => {
-                let fill = |so_far: ArrayRef, next: &ColumnarValue| -> Result<ArrayRef> {
-                    Ok(zip(&is_not_null(&so_far)?, &so_far, &next.to_array(arguments.number_rows)?)?)
-                };
-                Ok(rest.iter().try_fold(first.to_array(arguments.number_rows)?, fill)?.into())
-            }
             _ => internal_err!("{} has the wrong number of arguments", self.name()),
         }
     }
@@ -181,17 +141,6 @@ fn positive_zeros(array: ArrayRef) -> Result<ArrayRef> {
     let children = data.child_data().iter().map(|child| Ok(positive_zeros(make_array(child.clone()))?.into_data()));
     let children = children.collect::<Result<_>>()?;
     Ok(make_array(data.into_builder().child_data(children).build()?))
-}
-
-fn null_fields(array: ArrayRef) -> Result<ArrayRef> {
-    let Some(parent) = array.as_struct_opt().filter(|parent| parent.null_count() > 0) else { return Ok(array) };
-    let fields = parent.columns().iter().map(|field| masked_by(parent, field)).collect::<crate::error::Result<_>>()?;
-    Ok(Arc::new(StructArray::try_new_with_length(
-        parent.fields().clone(),
-        fields,
-        parent.nulls().cloned(),
-        parent.len(),
-    )?))
 }
 
 fn flip_ordered_bits(array: ArrayRef) -> Result<ArrayRef> {

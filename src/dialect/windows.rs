@@ -1,18 +1,15 @@
 //! Window calls whose arguments DataFusion would ignore, and frames that it would get wrong.
 
-use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr::NullTreatment;
-use datafusion::logical_expr::{
-    Expr, ExprSchemable, LogicalPlan, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, WindowFrameBound};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::rewrite_expressions;
-use super::sliding::sliding;
 use crate::error::Error;
+use crate::upstream::rewrite_expressions;
+use crate::upstream::{range_frames, sliding_frames};
 
 fn in_windows(plan: LogicalPlan, rewrite: fn(Expr, &DFSchema) -> Result<Transformed<Expr>>) -> Result<LogicalPlan> {
     let rewritten = plan.transform_up_with_subqueries(|plan| match plan {
@@ -32,7 +29,7 @@ impl AnalyzerRule for WindowArguments {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        in_windows(in_windows(plan, by_peers)?, |mut expr, _| {
+        in_windows(in_windows(plan, range_frames::by_peers)?, |mut expr, _| {
             let Expr::WindowFunction(call) = &mut expr else { return Ok(Transformed::no(expr)) };
             let (name, params) = (call.fun.name().to_owned(), &mut call.params);
             let wanted = match &*name {
@@ -59,33 +56,6 @@ impl AnalyzerRule for WindowArguments {
     }
 }
 
-/// DataFusion fails on a RANGE frame over a type that it can't add to, even one with no offset, such as the default
-/// frame. That is the same frame as in GROUPS.
-fn by_peers(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let Expr::WindowFunction(call) = &mut expr else { return Ok(Transformed::no(expr)) };
-    let can_add = |ty: DataType| {
-        ty.is_numeric()
-            || ty.is_string()
-            || matches!(ty, DataType::Null | DataType::Boolean | DataType::Date32 | DataType::Timestamp(..))
-    };
-    let has_odd_key = call.params.order_by.first().is_some_and(|key| !key.expr.get_type(schema).is_ok_and(can_add));
-    let frame = &mut call.params.window_frame;
-    if frame.units != WindowFrameUnits::Range || !has_odd_key {
-        return Ok(Transformed::no(expr));
-    }
-    if [&frame.start_bound, &frame.end_bound]
-        .iter()
-        .any(|bound| !bound.is_unbounded() && **bound != WindowFrameBound::CurrentRow)
-    {
-        return Err(Error::unsupported(
-            "a RANGE frame with an offset needs a number, a date or a timestamp in its ORDER BY",
-        )
-        .into());
-    }
-    frame.units = WindowFrameUnits::Groups;
-    Ok(Transformed::yes(expr))
-}
-
 /// Runs after type coercion, which gives the bounds of a frame their types.
 #[derive(Debug)]
 pub(super) struct SoundFrames;
@@ -102,21 +72,7 @@ impl AnalyzerRule for SoundFrames {
             if [&frame.start_bound, &frame.end_bound].into_iter().any(is_negative) {
                 return Err(Error::invalid("the offset before PRECEDING or FOLLOWING cannot be negative").into());
             }
-            // A frame that only grows is slid backwards if the rows come in the opposite order.
-            let slides = !(frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded());
-            let is_float = |argument: &Expr| argument.get_type(schema).is_ok_and(|ty| ty == DataType::Float64);
-            match &mut call.fun {
-                WindowFunctionDefinition::AggregateUDF(function)
-                    if slides
-                        && !call.params.distinct
-                        && call.params.args.iter().any(is_float)
-                        && let Some(ours) = sliding(function) =>
-                {
-                    *function = ours;
-                    Ok(Transformed::yes(expr))
-                }
-                _ => Ok(Transformed::no(expr)),
-            }
+            Ok(sliding_frames::rewrite(expr, schema))
         })
     }
 }

@@ -10,9 +10,9 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 
 use super::opaque::compares_arguments;
-use super::rewrite_expressions;
 use super::steps::Step;
 use crate::table::arrays::holds;
+use crate::upstream::rewrite_expressions;
 
 #[derive(Debug)]
 pub(super) struct OneZero;

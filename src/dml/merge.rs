@@ -1,9 +1,13 @@
 //! MERGE: one join of source and target, and for each joined row the first clause that applies.
 
-use datafusion::common::{Column, ScalarValue};
+use std::sync::Arc;
+
+use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::Case;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, Filter, JoinType, LogicalPlan, LogicalPlanBuilder, Projection, lit,
+};
 
 use super::{Target, assign, default_value, sink};
 use crate::error::Result;
@@ -71,8 +75,10 @@ pub(crate) fn merge(
     let choice = case(None, clauses.iter().zip(0..).map(applies).collect());
 
     // The source is on the left, where it builds the hash table and its keys prune the target.
-    let joined = with_column(source, lit(true).alias(&marker))?.join_on(target.scan()?, join_type, [on])?.build()?;
-    let changed = with_column(joined, choice.alias(&chosen))?.filter(named(&chosen).is_not_null())?;
+    let source =
+        if has(Matching::NotMatchedBySource) { with_column(source, lit(true).alias(&marker))? } else { source };
+    let joined = LogicalPlanBuilder::from(source).join_on(target.scan()?, join_type, [on])?.build()?;
+    let changed = Filter::try_new(named(&chosen).is_not_null(), Arc::new(with_column(joined, choice.alias(&chosen))?))?;
 
     let rows: Vec<_> = clauses.iter().map(|clause| clause_row(target, &clause.action)).collect::<Result<_>>()?;
     let width = target.updated_row(&[])?.len();
@@ -84,7 +90,11 @@ pub(crate) fn merge(
             .collect();
         match &branches[..] {
             [] => null_column(target, index),
-            [(_, value)] if clauses.len() == 1 => Ok(value.clone()),
+            [(_, value), others @ ..]
+                if branches.len() == clauses.len() && others.iter().all(|(_, other)| other == value) =>
+            {
+                Ok(value.clone())
+            }
             _ => Ok(case(Some(named(&chosen)), branches)),
         }
     };
@@ -94,7 +104,7 @@ pub(crate) fn merge(
     columns.extend([file, position, case(Some(named(&chosen)), actions)]);
     sink::write(
         target.write(RowCommand::Merge, Layout::Changes, state)?,
-        changed.project(target.name_changes(columns))?.build()?,
+        projected(LogicalPlan::Filter(changed), target.name_changes(columns))?,
     )
 }
 
@@ -136,7 +146,16 @@ fn case(operand: Option<Expr>, branches: Vec<(Expr, Expr)>) -> Expr {
     ))
 }
 
-fn with_column(plan: LogicalPlan, column: Expr) -> Result<LogicalPlanBuilder> {
-    let columns: Vec<_> = plan.schema().columns().into_iter().map(Expr::Column).chain([column]).collect();
-    Ok(LogicalPlanBuilder::from(plan).project(columns)?)
+/// `LogicalPlanBuilder` would look each name up again, which takes long in a wide table.
+fn projected(plan: LogicalPlan, columns: Vec<Expr>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan))?))
+}
+
+fn with_column(plan: LogicalPlan, column: Expr) -> Result<LogicalPlan> {
+    let (qualifier, field) = column.to_field(plan.schema())?;
+    let fields =
+        plan.schema().iter().map(|(table, field)| (table.cloned(), Arc::clone(field))).chain([(qualifier, field)]);
+    let schema = DFSchema::new_with_metadata(fields.collect(), plan.schema().metadata().clone())?;
+    let columns = plan.schema().columns().into_iter().map(Expr::Column).chain([column]).collect();
+    Ok(LogicalPlan::Projection(Projection::try_new_with_schema(columns, Arc::new(plan), Arc::new(schema))?))
 }

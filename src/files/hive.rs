@@ -17,7 +17,7 @@ use crate::storage::HIVE_NULL;
 use crate::table::arrays::checked_cast;
 
 /// A row for each file.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Partitions(RecordBatch);
 
 fn decode(text: &str) -> String {

@@ -27,6 +27,7 @@ use self::provider::Files;
 pub(crate) use self::{listing::Listed, parquet::PLAIN};
 use crate::error::{Context, Result};
 use crate::storage::Storage;
+use crate::table::MetadataColumn;
 
 /// Without a format in `options`, the files' names must agree on one.
 pub(crate) async fn open(
@@ -50,4 +51,24 @@ pub(crate) async fn open(
         }
     };
     Ok(Arc::new(Files::new(listing, reader).context(about)?))
+}
+
+/// Parquet files with those of the `wanted` columns that any file has, after their own, and the number of those.
+pub(crate) fn with_metadata_columns(
+    files: &Arc<dyn TableProvider>,
+    wanted: &[MetadataColumn],
+) -> Option<(Arc<dyn TableProvider>, usize)> {
+    let is_free = |column: &MetadataColumn| {
+        files.schema().fields().iter().all(|field| !field.name().eq_ignore_ascii_case(column.name()))
+    };
+    let columns = [MetadataColumn::File, MetadataColumn::Pos]
+        .into_iter()
+        .filter(|column| wanted.contains(column))
+        .filter(is_free);
+    let fields: Vec<_> = columns.map(|column| column.field([])).collect();
+    let added = Some(fields.len()).filter(|added| *added > 0)?;
+    match files.downcast_ref::<ExternalTable>() {
+        Some(table) => Some((Arc::new(table.clone().with_metadata_fields(fields)), added)),
+        None => Some((Arc::new(files.downcast_ref::<ParquetFiles>()?.clone().with_metadata_fields(&fields)), added)),
+    }
 }

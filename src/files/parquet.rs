@@ -55,7 +55,7 @@ impl Origin for Source {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct ParquetFiles {
     source: Arc<Source>,
     pub columns: Schema,
@@ -85,6 +85,11 @@ pub(super) enum Columns<'a> {
 }
 
 impl ParquetFiles {
+    pub fn with_metadata_fields(mut self, fields: &[Field]) -> Self {
+        self.columns.fields.extend_from_slice(fields);
+        Self { schema: Arc::new(self.columns.to_arrow(&self.zone)), ..self }
+    }
+
     pub async fn open(
         name: &str,
         listed: &[Listed],

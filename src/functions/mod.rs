@@ -1,12 +1,11 @@
 //! Our functions, and our versions of some of DataFusion's.
 
+mod at_most_one;
 mod audit;
 mod cast;
-mod far_times;
 mod geo;
-mod mended;
-mod percentile;
-mod repairs;
+mod intervals;
+mod similar_to;
 mod timestamps;
 mod transform;
 mod variant;
@@ -21,16 +20,24 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl};
 use datafusion::logical_expr::{Signature, TypeSignature, Volatility};
 
+pub(crate) use self::at_most_one::at_most_one;
 pub(crate) use self::cast::Conversion;
 pub(crate) use self::cast::{convert, printed};
-pub(crate) use self::mended::mended;
-pub(crate) use self::percentile::mended_aggregate;
+pub(crate) use self::intervals::scaled_interval;
+pub(crate) use self::similar_to::SIMILAR_TO_REGEX;
 pub(crate) use self::timestamps::AT_TIME_ZONE;
 use crate::error::{Context, Result};
 use crate::table::arrays::{checked_cast, wrong_shape};
 
 pub(crate) fn all(options: &ConfigOptions) -> Vec<Arc<ScalarUDF>> {
-    let plain = [audit::functions(), geo::functions(), transform::functions(), variant::functions()];
+    let plain = [
+        audit::functions(),
+        geo::functions(),
+        intervals::functions(),
+        similar_to::functions(),
+        transform::functions(),
+        variant::functions(),
+    ];
     let plain = plain.into_iter().flatten().map(ScalarUDF::new_from_impl);
     // Spark's spelling, which its procedures' arguments use.
     let array = datafusion::functions_nested::make_array::make_array_udf().as_ref().clone().with_aliases(["array"]);
@@ -39,6 +46,12 @@ pub(crate) fn all(options: &ConfigOptions) -> Vec<Arc<ScalarUDF>> {
         .chain([false, true].map(|is_lenient| variant::get(options, is_lenient)))
         .map(Arc::new)
         .collect()
+}
+
+/// Our version of one of DataFusion's functions, if we have one.
+pub(crate) fn mended(function: &Arc<ScalarUDF>, options: &ConfigOptions) -> Option<Arc<ScalarUDF>> {
+    let maker = timestamps::Maker::instead_of(function).map(|maker| Arc::new(maker.function(options)));
+    maker.or_else(|| crate::upstream::functions::mended(function))
 }
 
 /// Arguments come as they are, with no coercion, in arrays of one length.

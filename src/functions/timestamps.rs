@@ -34,6 +34,22 @@ pub(super) enum Maker {
 }
 
 impl Maker {
+    /// The one that replaces a function of DataFusion's.
+    pub fn instead_of(function: &ScalarUDF) -> Option<Self> {
+        use datafusion::functions::datetime::from_unixtime::FromUnixtimeFunc;
+        use datafusion::functions::datetime::to_timestamp as stock;
+        let inner = function.inner();
+        let makers = [
+            (inner.is::<stock::ToTimestampFunc>(), Self::Any),
+            (inner.is::<stock::ToTimestampSecondsFunc>(), Self::In(TimeUnit::Second)),
+            (inner.is::<stock::ToTimestampMillisFunc>(), Self::In(TimeUnit::Millisecond)),
+            (inner.is::<stock::ToTimestampMicrosFunc>(), Self::In(TimeUnit::Microsecond)),
+            (inner.is::<stock::ToTimestampNanosFunc>(), Self::In(TimeUnit::Nanosecond)),
+            (inner.is::<FromUnixtimeFunc>(), Self::FromUnixTime),
+        ];
+        makers.into_iter().find_map(|(is_it, maker)| is_it.then_some(maker))
+    }
+
     pub fn function(self, options: &ConfigOptions) -> ScalarUDF {
         let signature = Signature::variadic_any(Volatility::Immutable);
         Timestamps { maker: self, zone: time_zone(options).into(), signature }.into()

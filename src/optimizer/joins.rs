@@ -10,8 +10,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 
 use super::cardinality::Estimate;
-use super::sort_merge;
 use crate::engine::LimitSource;
+use crate::upstream::sort_merge;
 
 /// What the hash table itself takes for each row.
 const ENTRY_BYTES: f64 = 32.0;

@@ -36,6 +36,8 @@ pub(super) enum Conversion {
     Interval,
     /// From 64-bit integers, which a double holds only up to 2^53.
     ExactDouble,
+    /// From decimals, as which COPY writes a literal such as `1.5`.
+    NearestFloat(DataType),
     Uuid,
     Variant,
     Geo(GeoType),
@@ -91,6 +93,7 @@ impl Conversion {
                 rebased(&twelve_bytes::timestamps(array, to, *is_exact)?, *calendar)
             }
             Self::Interval => twelve_bytes::intervals(array),
+            Self::NearestFloat(to) => crate::table::casts::exact_cast(array, to, false),
             Self::ExactDouble => exact_doubles(array),
             Self::Uuid => uuids_to_text(array),
             Self::Variant => variant::from_stored(array),

@@ -169,6 +169,9 @@ impl FileColumns {
             (Type::Primitive(Primitive::Geo(ty)), _, DataType::Binary, _)
             | (Type::Primitive(Primitive::Geo(ty)), _, DataType::Struct(_), [_]) => Conversion::Geo(ty.clone()),
             (Type::Primitive(Primitive::Double), _, DataType::Int64, _) => Conversion::ExactDouble,
+            (Type::Primitive(Primitive::Float | Primitive::Double), to, DataType::Decimal128(..), _) => {
+                Conversion::NearestFloat(to)
+            }
             (Type::Primitive(ty), to, _, _) if can_read_as(stored, ty) && column.twelve_bytes.is_none() => {
                 Conversion::Cast(to, calendar)
             }

@@ -14,7 +14,6 @@ use super::{Session, temporary};
 use crate::bind::catalogs::Catalogs;
 use crate::bind::decorrelate::Decorrelate;
 use crate::bind::environment::Environment;
-use crate::bind::query;
 use crate::engine::{Engine, EngineBuilder, LimitSource};
 use crate::error::{Error, Result};
 use crate::storage::Storage;
@@ -24,10 +23,7 @@ fn install(state: SessionState, runtime: RuntimeEnv, source: LimitSource) -> Ses
     let limit = runtime.memory_pool.memory_limit();
     let mut builder = optimizer::install(state, limit, source, dialect::install).with_runtime_env(Arc::new(runtime));
     let rules = &mut builder.analyzer().get_or_insert_default().rules;
-    if query::is_switched_on() {
-        rules.insert(0, Arc::new(Decorrelate));
-    }
-    rules.insert(0, Arc::new(TakeParameters));
+    rules.splice(..0, [Arc::new(TakeParameters) as _, Arc::new(Decorrelate) as _]);
     builder.build()
 }
 

@@ -1,11 +1,14 @@
 //! SET and RESET.
 
+use std::sync::Arc;
+
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::logical_expr::{LogicalPlan, ResetVariable, SetVariable, Statement};
 use datafusion::prelude::SessionContext;
 
 use crate::error::{Error, Result};
 use crate::table::{SNAPSHOT_PROPERTY_SETTING, UTC, check_snapshot_property};
+use crate::upstream::recursion::{DEPTH_SETTING, MaxDepth};
 
 const TIME_ZONE: &str = "datafusion.execution.time_zone";
 const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
@@ -37,6 +40,12 @@ pub(super) async fn set(context: &SessionContext, key: &str, value: Option<Strin
         }
         (WAP_BRANCH, Some(branch)) if branch.is_empty() => {
             return Err(Error::invalid(format!("a branch needs a name; RESET {WAP_BRANCH} goes back to main")));
+        }
+        (DEPTH_SETTING, depth) => {
+            let invalid = |_| Error::invalid(format!("{DEPTH_SETTING} takes a whole number"));
+            let depth = depth.map_or(Ok(MaxDepth::default()), |depth| depth.parse().map(MaxDepth)).map_err(invalid)?;
+            context.state_ref().write().config_mut().set_extension(Arc::new(depth));
+            return Ok(Applied::ToDataFusion);
         }
         (WAP_BRANCH, branch) => return Ok(Applied::WapBranch(branch)),
         ("timezone" | "spark.sql.session.timezone" | TIME_ZONE, zone) => {

@@ -31,6 +31,8 @@ use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, stream};
 
 pub use self::report::{FileReport, Report};
+#[cfg(test)]
+pub(crate) use self::values::rows as printed_rows;
 use crate::error::{Context, Error, Result};
 
 /// Some `.slt` files, and how to run them.

@@ -69,7 +69,7 @@ pub(super) fn rows_match(normalize: Normalizer, actual: &[Vec<String>], expected
     }
 }
 
-pub(super) fn rows(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
+pub(crate) fn rows(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
     let columns: Vec<_> = batch.columns().iter().map(|column| cells(&printable(column)?)).collect::<Result<_>>()?;
     let mut rows = Vec::new();
     for index in 0..batch.num_rows() {

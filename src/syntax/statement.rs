@@ -142,6 +142,8 @@ pub(crate) enum Planned {
     Merge(Box<Merge>),
     /// A write with options.
     With(Properties, Box<Planned>),
+    /// A write that can name these WITH queries.
+    AfterWith(datafusion::sql::sqlparser::ast::With, Box<Planned>),
 }
 
 pub(crate) enum Show {

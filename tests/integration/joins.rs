@@ -108,3 +108,25 @@ async fn a_null_safe_condition_is_a_key() {
         assert!(plan.contains("NullsEqual: true") && !plan.contains("NestedLoop"), "{plan}");
     }
 }
+
+#[tokio::test]
+async fn keys_prune_a_scan_below_a_join_whose_sides_have_the_same_names() {
+    let lake = Lake::new();
+    lake.run(
+        "CREATE TABLE facts PARTITIONED BY (truncate(1000, id)) AS SELECT value AS id, value % 50 AS k FROM range(8000);
+         CREATE TABLE kinds AS SELECT value + 100 AS id, value AS k FROM range(50);
+         CREATE TABLE wanted AS SELECT 3 AS id",
+    )
+    .await;
+    let query = "SELECT f.id, d.id FROM facts f JOIN kinds d ON f.k = d.k JOIN wanted w ON w.id = f.id";
+    assert_eq!(lake.run(query).await, ["3 103"]);
+    assert_eq!(lake.metric(query, "files_opened").await.0, 3);
+}
+
+#[tokio::test]
+async fn rows_that_a_window_has_numbered_are_not_sorted_again() {
+    let query = "EXPLAIN FORMAT indent SELECT value, row_number() OVER (ORDER BY value % 7, value) AS n FROM range(99) ORDER BY n";
+    let lake = Lake::new();
+    lake.run("SET datafusion.explain.physical_plan_only = true").await;
+    assert_eq!(lake.run(query).await.concat().matches("SortExec").count(), 1);
+}

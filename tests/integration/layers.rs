@@ -15,6 +15,7 @@ const LAYERS: &[&str] = &[
     "functions",
     "syntax",
     "optimizer",
+    "upstream",
     "engine",
     "upkeep",
     "dml",

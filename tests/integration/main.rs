@@ -1,7 +1,6 @@
 //! The one integration-test binary: linking DataFusion once is enough.
 
 #[cfg(feature = "delta")]
-mod binder;
 mod buckets;
 #[cfg(all(feature = "distributed", feature = "delta", unix))]
 mod cluster;
@@ -21,6 +20,7 @@ mod joins;
 mod layers;
 mod limits;
 #[cfg(unix)]
+mod long_statements;
 mod processes;
 mod pruning;
 mod random;

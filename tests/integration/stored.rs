@@ -81,6 +81,28 @@ async fn a_warehouse_of_format_1_opens_and_takes_writes_after_a_move() {
 }
 
 #[tokio::test]
+async fn views_of_format_1_keep_their_columns_and_rows() {
+    let folder = tempfile::tempdir().unwrap();
+    copy_folder(&fixture("views"), folder.path());
+    for (view, lines) in [
+        ("unnamed", r#"sum(t.x),Int64(7) / Int64(2),"max(coalesce(t.y,Int64(1)))" 1,3,2"#),
+        ("beside_star", r#"x,y,t.x + Int64(1),"coalesce(t.y,Int64(0))",t.s[a],subquery 0,0,1,0,10,2 1,2,2,2,11,2"#),
+        ("listed", r#"p,q,r,u 0,0,"0,0",10 1,2,"1,2",11"#),
+        ("through_star", "count(*),sum(t.x + Int64(1)),min(t.y) 2,3,0"),
+        ("quoting", "total,a,b 1,10,B 2,11,B"),
+        ("nested", r#"more,sum(t.x),Int64(7) / Int64(2),"max(coalesce(t.y,Int64(1)))" 2,1,3,2"#),
+        ("repeated", "x,x:2,again 0,0,0 1,1,1"),
+        ("joined", "x,y,z 0,0,1 1,2,3"),
+        ("alike", "x,other 0,1"),
+    ] {
+        let mut shell = Command::new(env!("CARGO_BIN_EXE_nunatak"));
+        shell.arg(folder.path()).args(["--format", "csv", "-c", &format!("FROM {view} ORDER BY 1")]);
+        let (_, output, errors) = finish(shell.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+        assert_eq!(output.trim_end().replace('\n', " "), lines, "{errors}");
+    }
+}
+
+#[tokio::test]
 async fn a_database_that_a_later_release_has_migrated_is_refused() {
     let lake = Lake::new();
     lake.run("CREATE TABLE t AS SELECT 1 AS id").await;

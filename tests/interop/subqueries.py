@@ -2,7 +2,7 @@
 
 import random
 
-TABLES = {"a": 9, "b": 14, "c": 5, "nothing": 0}
+TABLES = {"a": 9, "b": 14, "c": 5, "blank": 0}
 COLUMNS = ("x", "y", "z")
 COMPARISONS = ("=", "=", "=", "<>", "<", "<=", ">", ">=")
 
@@ -68,7 +68,7 @@ class Generator:
     def source(self, outer, depth):
         """A FROM clause and its aliases."""
         left, right = self.alias(), self.alias()
-        first = f"{self.pick(['a', 'a', 'b', 'b', 'c', 'nothing'])} {left}"
+        first = f"{self.pick(['a', 'a', 'b', 'b', 'c', 'blank'])} {left}"
         chance = self.random.random()
         if chance < 0.65:
             return first, [left]
@@ -90,7 +90,10 @@ class Generator:
             return f"{plain} ORDER BY 1 NULLS LAST, 2 NULLS LAST, 3 NULLS LAST LIMIT 2 OFFSET {self.pick('01')}"
         if form == 1:
             operator = self.pick(["UNION", "UNION ALL", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL"])
-            return f"({plain}) {operator} ({self.rows(outer, 0)})"
+            if self.random.random() < 0.2:
+                return f"({plain}) {operator} ({self.rows(outer, 0)})"
+            # SQLite takes no brackets here.
+            return f"{plain} {operator} SELECT * FROM ({self.rows(outer, 0)}) {self.alias()}"
         others = {
             2: plain.replace("SELECT", "SELECT DISTINCT", 1),
             3: f"SELECT {x} AS x, count(*) AS y, min({y}) AS z {body} GROUP BY {self.pick([x, f'ROLLUP ({x})'])}",
@@ -104,14 +107,14 @@ class Generator:
         depth = self.pick([1, 1, 2])
         source, own = self.source([], depth)
         test = self.test(own, [], depth - 1)
-        first = f"SELECT {self.column(own)}, {self.column(own)}"
+        first = f"SELECT {self.column(own)} AS p, {self.column(own)} AS q"
         rows = self.pick(
             [
-                f"{first}, 0 FROM {source} WHERE {test}",
-                f"{first}, 0 FROM {source} WHERE {self.column(own)} = 1 OR {self.pick(['', 'NOT '])}{test}",
-                f"{first}, CAST({test} AS INT) FROM {source}",
-                f"{first}, {self.scalar(own, depth - 1)} FROM {source}",
+                f"{first}, 0 AS r FROM {source} WHERE {test}",
+                f"{first}, 0 AS r FROM {source} WHERE {self.column(own)} = 1 OR {self.pick(['', 'NOT '])}{test}",
+                f"{first}, CAST({test} AS INT) AS r FROM {source}",
+                f"{first}, {self.scalar(own, depth - 1)} AS r FROM {source}",
             ]
         )
         # The engines give a sum or a rank different types.
-        return f"SELECT p::BIGINT, q::BIGINT, r::BIGINT FROM ({rows}) result(p, q, r)"
+        return f"SELECT CAST(p AS BIGINT), CAST(q AS BIGINT), CAST(r AS BIGINT) FROM ({rows}) result"

@@ -1,70 +1,68 @@
 //! The domain of a subquery: the values that its outer columns take.
 //!
-//! The outer query is computed a second time to find them. More values than the real ones only cost time, but a missing
-//! one would lose rows. So whatever could come out differently the second time, such as a LIMIT, is left out.
+//! The outer query is read a second time to find them, and a value that was missing then would lose rows. So whatever could
+//! come out differently the second time is computed only once, and shared.
 
+use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::Column;
-use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::LogicalPlan;
 
-use super::{any_expression, below};
-use crate::bind::plans::{self, named, value_of, values_of};
+use super::any_expression;
+use crate::bind::plans::{self, named, round_of, subquery_of, value_of, values_of};
 use crate::error::{Error, Result};
+use crate::optimizer::Shared;
 
 /// The distinct values of `columns` in `outer`, as the columns `keys`.
 pub(super) fn domain(outer: &LogicalPlan, columns: &[Column], keys: &[Column]) -> Result<LogicalPlan> {
-    let (rows, values) = repeatable(outer, columns.iter().map(value_of).collect())?;
-    let rows =
-        plans::project(rows.clone(), values.into_iter().zip(keys).map(|(value, key)| named(value, key)).collect())?;
-    plans::aggregate(rows, values_of(keys), Vec::new())
+    let values = columns.iter().zip(keys).map(|(column, key)| named(value_of(column), key));
+    plans::aggregate(plans::project(outer.clone(), values.collect())?, values_of(keys), Vec::new())
 }
 
-fn may_differ(plan: &LogicalPlan) -> bool {
-    let picks_rows = |node: &LogicalPlan| matches!(node, LogicalPlan::Limit(_) | LogicalPlan::Window(_));
-    plan.exists(|node| Ok(picks_rows(node) || any_expression(node, Expr::is_volatile_node))).unwrap_or(true)
+/// A LIMIT or a window may break ties another way. Even a sum of floats depends on the order of its rows.
+fn may_differ(node: &LogicalPlan) -> bool {
+    match node {
+        LogicalPlan::Limit(_) | LogicalPlan::Window(_) => true,
+        LogicalPlan::Aggregate(aggregate) if !aggregate.aggr_expr.is_empty() => true,
+        LogicalPlan::TableScan(scan) => {
+            round_of(node).is_none() && source_as_provider(&scan.source).is_ok_and(|table| table.is::<StreamingTable>())
+        }
+        _ => any_expression(node, |part| {
+            part.is_volatile_node() || subquery_of(part).is_some_and(|query| !is_repeatable(&query.subquery))
+        }),
+    }
 }
 
-/// A part of `plan` that gives the same rows each time and has all its `values`, and those values on its columns.
-fn repeatable(plan: &LogicalPlan, values: Vec<Expr>) -> Result<(&LogicalPlan, Vec<Expr>)> {
-    if values.iter().any(Expr::is_volatile) {
-        return Err(Error::unsupported("this subquery cannot refer to a random value of the outer row"));
-    }
-    if !may_differ(plan) {
-        return Ok((plan, values));
-    }
-    let has_all =
-        |input: &LogicalPlan| values.iter().flat_map(Expr::column_refs).all(|column| input.schema().has_column(column));
-    match plan {
-        LogicalPlan::Projection(projection) => repeatable(
-            &projection.input,
-            values.into_iter().map(|value| below(value, projection)).collect::<Result<_>>()?,
-        ),
-        LogicalPlan::Limit(_) | LogicalPlan::Sort(_) | LogicalPlan::Filter(_) | LogicalPlan::Window(_)
-            if let [input] = plan.inputs()[..]
-                && has_all(input) =>
-        {
-            repeatable(input, values)
-        }
-        LogicalPlan::Aggregate(groups)
-            if groups.group_expr.iter().all(|key| key.try_as_col().is_some()) && has_all(&groups.input) =>
-        {
-            repeatable(&groups.input, values)
-        }
-        // A side that the join pads with NULLs has more values afterwards.
-        LogicalPlan::Join(join)
-            if has_all(&join.left) && !matches!(join.join_type, JoinType::Right | JoinType::Full) =>
-        {
-            repeatable(&join.left, values)
-        }
-        LogicalPlan::Join(join)
-            if has_all(&join.right) && !matches!(join.join_type, JoinType::Left | JoinType::Full) =>
-        {
-            repeatable(&join.right, values)
-        }
-        _ if plan.exists(|node| Ok(any_expression(node, Expr::is_volatile_node)))? => {
-            Err(Error::unsupported("this subquery cannot refer to outer rows that are chosen at random"))
-        }
-        // A LIMIT or a window that breaks ties differently is not noticed here.
-        _ => Ok((plan, values)),
-    }
+pub(super) fn is_repeatable(plan: &LogicalPlan) -> bool {
+    Shared::of(plan).is_some() || (!may_differ(plan) && plan.inputs().into_iter().all(is_repeatable))
+}
+
+/// Whether it reads the rounds of a recursive query that is round it.
+fn changes_each_round(plan: &LogicalPlan, inside: &[&str]) -> bool {
+    let own = if let LogicalPlan::RecursiveQuery(query) = plan { Some(query.name.as_str()) } else { None };
+    let inside: Vec<_> = inside.iter().copied().chain(own).collect();
+    round_of(plan).is_some_and(|name| !inside.contains(&name))
+        || plan.inputs().into_iter().any(|input| changes_each_round(input, &inside))
+}
+
+/// A plan whose copies all give the same rows.
+pub(super) fn repeatable(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let shared = plan.transform_down(|node| {
+        Ok(match () {
+            () if Shared::of(&node).is_some() => Transformed::new(node, false, TreeNodeRecursion::Jump),
+            () if !may_differ(&node) => Transformed::no(node),
+            () if !changes_each_round(&node, &[]) => {
+                Transformed::new(Shared::over(node), true, TreeNodeRecursion::Jump)
+            }
+            // An earlier subquery made this node. The binder refuses any other aggregate or window on a round's rows.
+            () if matches!(node, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_)) => Transformed::no(node),
+            () => {
+                let cause =
+                    "in a recursive query, this subquery cannot refer to rows that a LIMIT or a random value chose";
+                return Err(Error::unsupported(cause).into());
+            }
+        })
+    });
+    Ok(shared?.data)
 }

@@ -78,7 +78,7 @@ impl Decorrelator<'_> {
             return plans::filter(input, [condition]);
         };
         let test = self.with_plain_operands(&mut input, test)?;
-        let probe = self.probe(&input, test.rows.clone(), test.comparisons())?;
+        let probe = self.probe(&mut input, test.rows.clone(), test.comparisons())?;
         let mut input = match probe.without_join(|| self.identities.fresh("rows"))? {
             Some(fits) => plans::filter(input, [if test.is_negated { !fits } else { fits }])?,
             None => plans::join(
@@ -172,8 +172,8 @@ impl Decorrelator<'_> {
 
     /// Lifts the conditions on the outer row out of the top of `rows`, through the nodes that don't change whether a row
     /// exists. What still refers to the outer row below those is computed for all outer rows at once.
-    fn probe(self, input: &LogicalPlan, mut rows: LogicalPlan, mut conditions: Vec<Expr>) -> Result<Probe> {
-        let outer = input.schema();
+    fn probe(self, input: &mut LogicalPlan, mut rows: LogicalPlan, mut conditions: Vec<Expr>) -> Result<Probe> {
+        let outer = &Arc::clone(input.schema());
         while !correlation(&rows, outer).is_empty() {
             let next = match &rows {
                 LogicalPlan::Filter(filter) if !filter.predicate.is_volatile() => {

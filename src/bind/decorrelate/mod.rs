@@ -15,17 +15,18 @@ mod scalar;
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema};
+use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Projection};
+use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, lit};
 use datafusion::optimizer::AnalyzerRule;
 
 use self::existence::Test;
 use super::identity::Identities;
-use super::plans::{self, columns_read, outer_column, replace, subquery_of, value_of, values_of};
+use super::plans::{self, below, columns_read, named, outer_column, replace, subquery_of, value_of, values_of};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -63,14 +64,6 @@ fn correlation(plan: &LogicalPlan, outer: &DFSchema) -> Vec<Column> {
 /// Makes plain columns of the references to `outer`, for an expression that moves to where its rows are.
 fn localized(expr: Expr, outer: &DFSchema) -> Result<Expr> {
     replace(expr, |part| outer_column(part).filter(|column| outer.has_column(column)).map(value_of))
-}
-
-/// An expression on the columns of a projection, restated on those of its input.
-fn below(expr: Expr, projection: &Projection) -> Result<Expr> {
-    replace(expr, |part| {
-        let index = projection.schema.maybe_index_of_column(part.try_as_col()?)?;
-        Some(projection.expr[index].clone().unalias())
-    })
 }
 
 impl Decorrelator<'_> {
@@ -139,9 +132,7 @@ impl Decorrelator<'_> {
         };
         if any_part(&condition, |part| is_for_us(part) && reads(part, &left) && reads(part, &right)) {
             return match join_type {
-                JoinType::Full => {
-                    Err(Error::unsupported("a subquery in the ON of a FULL JOIN can read only one of its sides"))
-                }
+                JoinType::Full => self.full_join(left, right, condition),
                 JoinType::Right | JoinType::RightSemi | JoinType::RightAnti => {
                     self.lateral(right, left, join_type.swap(), vec![condition])
                 }
@@ -158,10 +149,36 @@ impl Decorrelator<'_> {
         plans::join(left, right, join_type, [condition?.data])
     }
 
+    /// A left join, and then the rows of `right` that nothing matches.
+    fn full_join(self, left: LogicalPlan, right: LogicalPlan, condition: Expr) -> Result<LogicalPlan> {
+        let (left, right) = (domain::repeatable(left)?, domain::repeatable(right)?);
+        if condition.is_volatile() {
+            return Err(Error::unsupported(
+                "with random values, a subquery in the ON of a FULL JOIN can read only one of its sides",
+            ));
+        }
+        let null = |(column, field): (Column, &FieldRef)| {
+            Ok(named(lit(ScalarValue::try_new_null(field.data_type())?), &column))
+        };
+        let nulls =
+            left.schema().columns().into_iter().zip(left.schema().fields()).map(null).collect::<Result<Vec<_>>>()?;
+        let padded = [nulls, values_of(&right.schema().columns())].concat();
+        let unmatched = self.lateral(right.clone(), left.clone(), JoinType::LeftAnti, vec![condition.clone()])?;
+        let parts = [self.lateral(left, right, JoinType::Left, vec![condition])?, plans::project(unmatched, padded)?];
+        // A union's columns lose their qualifiers.
+        let columns = parts[0].schema().columns();
+        let own: Vec<_> = columns.iter().map(|column| self.identities.fresh(&column.name)).collect();
+        let renamed = |rows: LogicalPlan, from: &[Column], to: &[Column]| {
+            plans::project(rows, from.iter().zip(to).map(|(from, to)| named(value_of(from), to)).collect())
+        };
+        let parts = parts.into_iter().map(|part| renamed(part, &columns, &own)).collect::<Result<_>>()?;
+        renamed(plans::union(parts)?, &own, &columns)
+    }
+
     /// Joins each row of `left` with the rows that `right` has for it.
     pub fn lateral(
         self,
-        left: LogicalPlan,
+        mut left: LogicalPlan,
         right: LogicalPlan,
         kind: JoinType,
         conditions: Vec<Expr>,
@@ -177,7 +194,7 @@ impl Decorrelator<'_> {
         };
         let right =
             ours.into_iter().try_fold(right, |right, condition| self.keep_where(right, replace(condition, outer)?))?;
-        let (right, same_keys) = self.for_each_row(&left, &right)?;
+        let (right, same_keys) = self.for_each_row(&mut left, &right)?;
         conditions.extend(same_keys);
         let columns = [left.schema().columns(), own].concat();
         let joined = plans::join(left, right, kind, conditions)?;

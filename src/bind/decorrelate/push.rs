@@ -4,9 +4,10 @@
 //! come in at the leaves, and each node above treats every key value apart: an aggregate groups by the keys, a window is
 //! partitioned by them, and a LIMIT counts within them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::Column;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::functions::expr_fn::coalesce;
@@ -14,14 +15,17 @@ use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::grouping::grouping_udaf;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, GroupingSet, Join, JoinType, Limit, LogicalPlan};
-use datafusion::logical_expr::{LogicalPlanBuilder, Operator, SubqueryAlias, cast, lit, try_cast};
+use datafusion::logical_expr::{LogicalPlanBuilder, Operator, RecursiveQuery, SubqueryAlias, cast, lit, try_cast};
 
-use super::domain::domain;
+use super::domain::{domain, repeatable};
 use super::{Decorrelator, any_expression, any_part, below, correlation};
 use crate::bind::identity::Identities;
+use crate::bind::plans::round_of;
 use crate::bind::plans::{self, is_not_distinct, named, outer_column, replace, row_number, value_of, values_of};
 use crate::error::{Error, Result};
+use crate::optimizer::Shared;
 
+#[derive(Clone)]
 pub(super) struct Keyed {
     /// It has the columns of the correlated plan, and the keys.
     pub plan: LogicalPlan,
@@ -30,17 +34,22 @@ pub(super) struct Keyed {
 
 pub(super) struct Pusher<'a> {
     identities: &'a Identities,
-    outer: &'a LogicalPlan,
+    /// Once a domain is read from it, it is made repeatable.
+    outer: &'a mut LogicalPlan,
     /// Those of `outer` that the correlated plan refers to, in the order of the keys.
     columns: Vec<Column>,
     /// If not, no key is ever NULL.
     uses_domain: bool,
+    /// The recursive queries that the walk is in. The rows of their rounds carry the keys.
+    rounds: Vec<String>,
+    /// By their ids before they got keys.
+    shared: HashMap<u64, Keyed>,
 }
 
 impl Decorrelator<'_> {
     /// `rows` for all rows of `outer`, and the conditions that join each to its own.
-    pub(super) fn for_each_row(self, outer: &LogicalPlan, rows: &LogicalPlan) -> Result<(LogicalPlan, Vec<Expr>)> {
-        let mut pusher = Pusher::new(self.identities, outer, correlation(rows, outer.schema()));
+    pub(super) fn for_each_row(self, outer: &mut LogicalPlan, rows: &LogicalPlan) -> Result<(LogicalPlan, Vec<Expr>)> {
+        let mut pusher = Pusher::new(self.identities, outer, rows);
         let keyed = pusher.push(rows)?;
         Ok((keyed.plan, pusher.same_keys(&keyed.keys)))
     }
@@ -56,8 +65,9 @@ fn equal_means_same(inner: &DataType, outer: &DataType) -> bool {
 }
 
 impl<'a> Pusher<'a> {
-    pub fn new(identities: &'a Identities, outer: &'a LogicalPlan, columns: Vec<Column>) -> Self {
-        Self { identities, outer, columns, uses_domain: false }
+    pub fn new(identities: &'a Identities, outer: &'a mut LogicalPlan, correlated: &LogicalPlan) -> Self {
+        let columns = correlation(correlated, outer.schema());
+        Self { identities, outer, columns, uses_domain: false, rounds: Vec::new(), shared: HashMap::new() }
     }
 
     pub fn same_keys(&self, keys: &[Column]) -> Vec<Expr> {
@@ -79,7 +89,10 @@ impl<'a> Pusher<'a> {
     }
 
     fn is_correlated(&self, plan: &LogicalPlan) -> bool {
-        plan.exists(|node| Ok(any_expression(node, |part| self.place_of(part).is_some()))).unwrap_or(true)
+        let has_keys =
+            |node: &LogicalPlan| round_of(node).is_some_and(|name| self.rounds.iter().any(|own| own == name));
+        plan.exists(|node| Ok(has_keys(node) || any_expression(node, |part| self.place_of(part).is_some())))
+            .unwrap_or(true)
     }
 
     fn fresh_keys(&self) -> Vec<Column> {
@@ -87,7 +100,9 @@ impl<'a> Pusher<'a> {
     }
 
     fn domain(&mut self) -> Result<Keyed> {
-        self.uses_domain = true;
+        if !std::mem::replace(&mut self.uses_domain, true) {
+            *self.outer = repeatable(std::mem::take(self.outer))?;
+        }
         let keys = self.fresh_keys();
         Ok(Keyed { plan: domain(self.outer, &self.columns, &keys)?, keys })
     }
@@ -111,9 +126,9 @@ impl<'a> Pusher<'a> {
             | LogicalPlan::Window(_)
             | LogicalPlan::Unnest(_)
             | LogicalPlan::SubqueryAlias(_) => plan.inputs()[0],
-            LogicalPlan::RecursiveQuery(_) => {
-                return Err(Error::unsupported("a recursive query cannot refer to an outer row"));
-            }
+            LogicalPlan::RecursiveQuery(query) => return self.recursion(query),
+            _ if let Some(name) = round_of(plan) => return self.last_round(plan, name),
+            _ if let Some(shared) = Shared::of(plan) => return self.shared(shared),
             _ => return Err(Error::unsupported("this kind of table cannot refer to an outer row")),
         };
         let Keyed { plan: input, mut keys } = self.push(input)?;
@@ -310,17 +325,54 @@ impl<'a> Pusher<'a> {
         Ok(Keyed { plan: plans::project(plans::filter(plan, conditions)?, [exprs, values_of(&keys)].concat())?, keys })
     }
 
+    fn recursion(&mut self, query: &RecursiveQuery) -> Result<Keyed> {
+        let keys = self.fresh_keys();
+        let columns = [query.schema.columns(), keys.clone()].concat();
+        let first = self.push_as(&query.static_term, &columns)?;
+        self.rounds.push(query.name.clone());
+        let next = self.push_as(&query.recursive_term, &columns)?;
+        self.rounds.pop();
+        let plan = LogicalPlanBuilder::from(first).to_recursive_query(query.name.clone(), next, query.is_distinct)?;
+        Ok(Keyed { plan: plan.build()?, keys })
+    }
+
+    fn last_round(&self, scan: &LogicalPlan, name: &str) -> Result<Keyed> {
+        let keys = self.fresh_keys();
+        let field = |(column, key): (&Column, &Column)| {
+            Ok(Arc::new(Field::new(&key.name, value_of(column).get_type(self.outer.schema())?, true)))
+        };
+        let more = self.columns.iter().zip(&keys).map(field).collect::<Result<Vec<_>>>()?;
+        let fields = scan.schema().fields().iter().cloned().chain(more).collect();
+        let plan = plans::last_round(name, &fields)?;
+        Ok(Keyed { keys: plan.schema().columns().split_off(scan.schema().fields().len()), plan })
+    }
+
+    /// All copies get the same keys, so that they stay alike. Above each, the keys are named anew.
+    fn shared(&mut self, shared: &Shared) -> Result<Keyed> {
+        let known = match self.shared.get(&shared.id) {
+            Some(known) => known.clone(),
+            None => {
+                let Keyed { plan, keys } = self.push(&shared.input)?;
+                self.shared.entry(shared.id).or_insert(Keyed { plan: Shared::over(plan), keys }).clone()
+            }
+        };
+        let keys = self.fresh_keys();
+        let renamed = known.keys.iter().zip(&keys).map(|(old, new)| named(value_of(old), new));
+        let columns = values_of(&shared.input.schema().columns()).into_iter().chain(renamed).collect();
+        Ok(Keyed { plan: plans::project(known.plan, columns)?, keys })
+    }
+
+    /// With its own columns and then its keys under the given names.
+    fn push_as(&mut self, plan: &LogicalPlan, columns: &[Column]) -> Result<LogicalPlan> {
+        let pushed = self.push(plan)?;
+        let own = plan.schema().columns().into_iter().chain(pushed.keys);
+        plans::project(pushed.plan, own.zip(columns).map(|(own, new)| named(Expr::Column(own), new)).collect())
+    }
+
     fn union(&mut self, union: &LogicalPlan, inputs: &[Arc<LogicalPlan>]) -> Result<Keyed> {
-        let (keys, mut parts) = (self.fresh_keys(), Vec::new());
+        let keys = self.fresh_keys();
         let columns = [union.schema().columns(), keys.clone()].concat();
-        for input in inputs {
-            let part = self.push(input)?;
-            let own = input.schema().columns().into_iter().chain(part.keys);
-            parts.push(plans::project(
-                part.plan,
-                own.zip(&columns).map(|(own, new)| named(Expr::Column(own), new)).collect(),
-            )?);
-        }
+        let parts = inputs.iter().map(|input| self.push_as(input, &columns)).collect::<Result<_>>()?;
         Ok(Keyed { plan: plans::union(parts)?, keys })
     }
 }

@@ -5,10 +5,10 @@ use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::{Aggregate, Expr, JoinType, LogicalPlan, lit, when};
 
 use super::push::Pusher;
-use super::{Decorrelator, below, correlation, localized};
+use super::{Decorrelator, below, localized};
 use crate::bind::plans::{self, count_rows, named, replace, value_of, values_of};
-use crate::bind::subquery::at_most_one;
 use crate::error::{Error, Result};
+use crate::functions::at_most_one;
 
 /// The node that always gives one row, if only projections lie above it.
 fn single_row(plan: &LogicalPlan) -> Option<&LogicalPlan> {
@@ -57,7 +57,7 @@ impl Decorrelator<'_> {
         aggregate: &Aggregate,
         value: Expr,
     ) -> Result<Expr> {
-        let mut pusher = Pusher::new(self.identities, input, correlation(whole, input.schema()));
+        let mut pusher = Pusher::new(self.identities, input, whole);
         let rows = pusher.push(&aggregate.input)?;
         let (mut calls, mut results) = (Vec::new(), Vec::new());
         for ((call, old), field) in

@@ -18,11 +18,13 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::ast::{FunctionArgumentClause, NullTreatment, ObjectName, OrderByExpr};
 
 use super::definitions::{Definition, Kind};
-use super::scope::{Outputs, Role};
+use super::scope::{Outputs, Role, Visibility};
 use super::select::unbracketed;
 use super::{Binder, refuse};
+use crate::bind::mentions::column_of_function;
 use crate::bind::names::can_mean;
 use crate::bind::plans::{columns_read, outer_column, replace, value_of};
+use crate::dialect::unify_elements;
 use crate::error::{Error, ErrorClass, Result};
 use crate::table::Type;
 
@@ -111,7 +113,7 @@ impl Binder<'_> {
             Error::of(ErrorClass::RoutineNotFound, format!("this needs the function {name}, which the session lacks"))
         };
         let function = self.tables.context.state.scalar_functions().get(name).ok_or_else(missing)?;
-        Ok(Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(function), arguments)))
+        unify_elements(Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(function), arguments)), &self.fields)
     }
 
     pub(super) fn call_with<'e>(
@@ -139,7 +141,10 @@ impl Binder<'_> {
         if let Some(function) = state.scalar_functions().get(name) {
             call.check_is_plain()?;
             let arguments = self.arguments(&call, Vec::new(), function.signature())?;
-            return Ok(Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(function), arguments)));
+            if let Some(column) = self.file_column(name).filter(|_| arguments.is_empty()) {
+                return self.reference(self.frames.len() - 1, &column);
+            }
+            return self.call(name, arguments);
         }
         if let Some(function) = state.aggregate_functions().get(name) {
             // An aggregate's arguments are the tables' columns, whatever the select list calls its own.
@@ -172,6 +177,18 @@ impl Binder<'_> {
                 Err(error.suggesting(name, known.chain(state.window_functions().keys()).collect::<BTreeSet<_>>()))
             }
         }
+    }
+
+    /// The metadata column that a function such as `input_file_name()` stands for, if just one table of the query has it.
+    fn file_column(&self, function: &str) -> Option<Column> {
+        let wanted = column_of_function(function)?;
+        let mut found = self
+            .frames
+            .last()?
+            .columns
+            .iter()
+            .filter(|one| one.visibility == Visibility::Hidden && one.label == wanted.name());
+        found.next().filter(|_| found.next().is_none()).map(|only| only.column.clone())
     }
 
     /// In `lag(abs(x) IGNORE NULLS)` the parser gives the clause to the inner call.

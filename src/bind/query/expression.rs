@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{DFSchema, ExprSchema, Result as DataFusionResult, ScalarValue};
+use datafusion::common::{Column, DFSchema, ExprSchema, Result as DataFusionResult, ScalarValue};
 use datafusion::logical_expr::expr::{Case, InList};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawDictionaryExpr, RawFieldAccessExpr};
 use datafusion::logical_expr::{Between, Expr, GetFieldAccess, Operator, binary_expr, lit};
@@ -30,10 +30,12 @@ impl Binder<'_> {
 
     /// Of the columns that the current expression has read.
     pub(super) fn schema(&self) -> Result<DFSchema> {
-        let field = |column: &datafusion::common::Column| {
-            Ok((column.relation.clone(), Arc::clone(self.fields.field_from_column(column)?)))
-        };
-        Ok(DFSchema::new_with_metadata(self.used.iter().map(field).collect::<Result<_>>()?, Default::default())?)
+        self.schema_of(&self.used)
+    }
+
+    pub(super) fn schema_of(&self, columns: &[Column]) -> Result<DFSchema> {
+        let field = |column: &Column| Ok((column.relation.clone(), Arc::clone(self.fields.field_from_column(column)?)));
+        Ok(DFSchema::new_with_metadata(columns.iter().map(field).collect::<Result<_>>()?, Default::default())?)
     }
 
     /// Offers something to each planner in turn. It comes back if none takes it.
@@ -69,10 +71,9 @@ impl Binder<'_> {
         self.expr(expr).map(Box::new)
     }
 
-    /// A chain of operators recurses through here, so this function keeps little on the stack.
     pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
         match expr {
-            ast::Expr::BinaryOp { left, op, right } => self.binary(left, op, right),
+            ast::Expr::BinaryOp { .. } => self.chain(expr),
             ast::Expr::Nested(inner) => self.expr(inner),
             ast::Expr::Identifier(name) => self.name(std::slice::from_ref(name)),
             ast::Expr::CompoundIdentifier(parts) => self.name(parts),
@@ -133,7 +134,7 @@ impl Binder<'_> {
         let plain = &CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
         match expr {
             Sql::TypedString(literal) => self.typed_string(literal),
-            Sql::Interval(_) => self.closed(expr.clone()),
+            Sql::Interval(interval) => self.interval(interval),
             Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             Sql::Floor { expr, field } if field == plain => self.call_with("floor", [&**expr]),
             Sql::Ceil { expr, field } if field == plain => self.call_with("ceil", [&**expr]),

@@ -11,10 +11,10 @@ use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Object
 use super::scope::{Frame, Labelled, Role, TableName, Visibility};
 use super::select::UNGROUPED;
 use super::{Binder, Order, Relation, distinct, refuse};
-use crate::bind::names::{Binding, factor_key};
+use crate::bind::mentions::factor_key;
+use crate::bind::names::{Binding, can_mean};
 use crate::bind::planner::table_reference;
-use crate::bind::plans::{self, named, one_row};
-use crate::dialect::mark_explicit_cast;
+use crate::bind::plans::{self, one_row};
 use crate::error::{Error, ErrorClass, Result};
 
 /// Gives the columns their table's new name, and the first of them their own.
@@ -62,12 +62,18 @@ impl Binder<'_> {
                     (!with_hints.is_empty(), "WITH (...) after a table"),
                     (json_path.is_some() || !index_hints.is_empty(), "a path or an index after a table"),
                     (args.as_ref().is_some_and(|args| args.settings.is_some()), "SETTINGS in a table function"),
-                    (*with_ordinality, "except after unnest, WITH ORDINALITY"),
                 ])?;
-                let loaded = self.tables.known.tables.get(&factor_key(name, args.as_ref()));
+                if let Some(series) = self.series(name, args.as_ref().map(|args| &args.args[..]), *with_ordinality)? {
+                    return self.aliased(series, alias.as_ref());
+                }
+                let loaded = self.tables.known.get(&factor_key(name, args.as_ref()));
                 let with_query = if args.is_none() { self.with_query(name)? } else { None };
                 let relation = match (with_query, loaded, args) {
                     (Some(relation), ..) => relation,
+                    (None, Some(Err(_)) | None, None) if let Some(own) = self.unstarted.iter().find(|own| matches!(&name.0[..], [only] if only.as_ident().is_some_and(|only| can_mean(only, &own.value)))) => {
+                        let cause = format!("the recursive query {own} must be a UNION, of which only the last part names {own}");
+                        return Err(Error::of(ErrorClass::InvalidStatement, cause).at(own.span));
+                    }
                     (None, Some(table), _) => self.scan(table.as_ref().map_err(Error::clone)?, args.is_some())?,
                     (None, None, Some(arguments)) => self.table_function(name, &arguments.args)?,
                     (None, None, None) => return Err(Error::internal(format!("table {name} was not loaded"))),
@@ -75,8 +81,8 @@ impl Binder<'_> {
                 (relation, alias)
             }
             TableFactor::Function { name, args, alias, with_ordinality, .. } => {
-                refuse([(*with_ordinality, "except after unnest, WITH ORDINALITY")])?;
-                (self.table_function(name, args)?, alias)
+                let series = self.series(name, Some(args), *with_ordinality)?;
+                (series.map_or_else(|| self.table_function(name, args), Ok)?, alias)
             }
             TableFactor::Derived { lateral: true, subquery, alias, .. } => {
                 (self.lateral(|binder| binder.query(subquery, Order::Unseen))?, alias)
@@ -98,7 +104,7 @@ impl Binder<'_> {
             }
             other => return Err(Error::unsupported(format!("this is not supported in FROM: {other}"))),
         };
-        Ok(Relation { columns: aliased(relation.columns, alias.as_ref())?, ..relation })
+        self.aliased(relation, alias.as_ref())
     }
 
     /// Binds something that can read the tables to its left.
@@ -117,12 +123,43 @@ impl Binder<'_> {
         let source = self.tables.context.get_table_source(table_reference(&table.reference))?;
         // A function's reference holds its arguments.
         let written = if is_function { &table.path[table.path.len().saturating_sub(1)..] } else { &table.reference };
-        let mut relation = self.adopt(LogicalPlanBuilder::scan(table_reference(written), source, None)?.build()?)?;
-
+        let mut relation = match source.get_logical_plan() {
+            Some(view) => self.adopt_view(&view)?,
+            None => {
+                self.adopt(LogicalPlanBuilder::scan(table_reference(written), Arc::clone(&source), None)?.build()?)?
+            }
+        };
         for column in relation.columns.iter_mut().skip(table.columns.len()) {
             column.visibility = Visibility::Hidden;
         }
         Ok(Relation { columns: of_table(relation.columns, &TableName::new(&table.path, written)), ..relation })
+    }
+
+    /// `range` or `generate_series`, if it is numbered or reads the tables to its left. It is then the `unnest` of a list.
+    fn series(
+        &mut self,
+        name: &ObjectName,
+        arguments: Option<&[FunctionArg]>,
+        is_numbered: bool,
+    ) -> Result<Option<Relation>> {
+        let function = name.to_string().to_lowercase();
+        let plain = |argument: &FunctionArg| {
+            if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument { Some(expr.clone()) } else { None }
+        };
+        let arguments = arguments.filter(|_| ["range", "generate_series"].contains(&&*function));
+        let Some(arguments) = arguments.and_then(|all| all.iter().map(plain).collect::<Option<Vec<_>>>()) else {
+            return refuse([(is_numbered, "except after unnest, range and generate_series, WITH ORDINALITY")])
+                .map(|()| None);
+        };
+        let list = self
+            .lateral(|binder| binder.over(&mut Vec::new(), "FROM", |binder| binder.call_with(&function, &arguments)))?;
+        if !is_numbered && plans::is_self_contained(&list) {
+            return Ok(None);
+        }
+        let elements =
+            |binder: &mut Self| binder.elements(one_row(), vec![("value".to_owned(), list)], is_numbered, false);
+        let ((plan, columns), _) = self.within(Frame::default(), elements)?;
+        Ok(Some(Relation { plan, columns: of_table(columns, &TableName::alias(&function)) }))
     }
 
     /// One that is registered with DataFusion, such as `range`.
@@ -138,13 +175,41 @@ impl Binder<'_> {
             })
         })?;
         if arguments.iter().any(Expr::contains_outer) {
-            return Err(Error::unsupported(format!(
-                "the table function {name} takes only constants; use unnest({name}(...))"
-            )));
+            return Err(Error::unsupported(format!("the table function {name} takes only constants")));
         }
         let source = self.tables.context.get_table_function_source(&name, arguments)?;
         let relation = self.adopt(LogicalPlanBuilder::scan(TableReference::bare(&*name), source, None)?.build()?)?;
         Ok(Relation { columns: of_table(relation.columns, &TableName::alias(&name)), ..relation })
+    }
+
+    /// Adds to `rows` a labelled column for the elements of each list, and one for each field of a struct.
+    fn elements(
+        &mut self,
+        rows: LogicalPlan,
+        lists: Vec<(String, Expr)>,
+        is_numbered: bool,
+        keeps_empty: bool,
+    ) -> Result<(LogicalPlan, Vec<Labelled>)> {
+        let (mut columns, mut lengths) = (Vec::new(), Vec::new());
+        for (label, value) in lists {
+            if matches!(self.type_of(&value)?, DataType::Struct(_)) {
+                columns.extend(self.fields_of(value)?);
+                continue;
+            }
+            // The list is a column of its own, so that its length is that of the same list even if it is random.
+            let value = if is_numbered { Expr::Column(self.key_column("list", value)?) } else { value };
+            lengths.push(cast(self.call("array_length", vec![value.clone()])?, DataType::Int64));
+            columns.push(Labelled::new(&label, self.define_unnest(&label, value, keeps_empty)?));
+        }
+        if is_numbered {
+            let numbers = self.call("generate_series", vec![lit(1_i64), self.call("greatest", lengths)?])?;
+            columns.push(Labelled::new("ordinality", self.define_unnest("ordinality", numbers, keeps_empty)?));
+        }
+        let wanted = distinct(columns.iter().map(|one| &one.column));
+        if let Some(call) = self.frame()?.definitions.call_behind(&wanted) {
+            return Err(call.misplaced("FROM"));
+        }
+        Ok((self.provide(rows, wanted, UNGROUPED)?, columns))
     }
 
     /// Repeats each row of `left` for the elements of its lists, side by side.
@@ -159,65 +224,12 @@ impl Binder<'_> {
         };
         refuse([(*with_offset, "WITH OFFSET")])?;
         let bind = |binder: &mut Self| {
-            let (mut columns, mut lengths) = (Vec::new(), Vec::new());
-            for list in array_exprs {
-                let value = binder.value(list)?;
-                if matches!(binder.type_of(&value)?, DataType::Struct(_)) {
-                    columns.extend(binder.fields_of(value)?);
-                    continue;
-                }
-                // The list is a column of its own, so that its length is that of the same list even if it is random.
-                let value = if *with_ordinality { Expr::Column(binder.key_column("list", value)?) } else { value };
-                lengths.push(value.clone());
-                let label = format!("unnest({list})");
-                columns.push(Labelled::new(&label, binder.define_unnest(&label, value, keeps_empty)?));
-            }
-            if *with_ordinality {
-                let length = |list| binder.call("array_length", vec![list]).map(|length| cast(length, DataType::Int64));
-                let lengths = lengths.into_iter().map(length).collect::<Result<_>>()?;
-                let numbers = binder.call("generate_series", vec![lit(1_i64), binder.call("greatest", lengths)?])?;
-                columns.push(Labelled::new("ordinality", binder.define_unnest("ordinality", numbers, keeps_empty)?));
-            }
-            let wanted = distinct(columns.iter().map(|one| &one.column));
-            if let Some(call) = binder.frame()?.definitions.call_behind(&wanted) {
-                return Err(call.misplaced("FROM"));
-            }
-            Ok((binder.provide(left.plan, wanted, UNGROUPED)?, columns))
+            let lists = array_exprs.iter().map(|list| Ok((format!("unnest({list})"), binder.value(list)?)));
+            let lists = lists.collect::<Result<_>>()?;
+            binder.elements(left.plan, lists, *with_ordinality, keeps_empty)
         };
         let frame = Frame { columns: left.columns, ..Frame::default() };
         let ((plan, own), frame) = self.lateral(|binder| binder.within(frame, bind))?;
         Ok(Relation { plan, columns: [frame.columns, aliased(own, alias.as_ref())?].concat() })
-    }
-
-    pub(super) fn values(&mut self, values: &ast::Values) -> Result<Relation> {
-        let cell = |binder: &mut Self, cell: &ast::Expr| match super::select::unbracketed(cell) {
-            ast::Expr::Cast { .. } => {
-                let mut cell = cell.clone();
-                mark_explicit_cast(&mut cell);
-                binder.value(&cell)
-            }
-            _ => binder.value(cell),
-        };
-        let rows: Vec<Vec<Expr>> = self.over(&mut Vec::new(), "VALUES", |binder| {
-            values.rows.iter().map(|row| row.content.iter().map(|value| cell(binder, value)).collect()).collect()
-        })?;
-        let width = rows.first().map_or(0, Vec::len);
-        if let Some(other) = rows.iter().find(|row| row.len() != width) {
-            let cause =
-                format!("the rows of VALUES differ in length: one has {width} values, and another {}", other.len());
-            return Err(Error::of(ErrorClass::InvalidStatement, cause));
-        }
-        // DataFusion evaluates VALUES while it plans, when there is no outer row and no subquery can run.
-        if rows.iter().flatten().all(plans::is_self_contained) {
-            return self.adopt(LogicalPlanBuilder::values(rows)?.build()?);
-        }
-        let labels = (1..=width).map(|position| format!("column{position}"));
-        let label = |(label, value): (String, &Expr)| Ok(Labelled::new(&label, self.column_for(&label, value)?));
-        let columns = labels.zip(rows.first().into_iter().flatten()).map(label).collect::<Result<Vec<_>>>()?;
-        let select = |row: Vec<Expr>| -> Result<LogicalPlan> {
-            let exprs = row.into_iter().zip(&columns).map(|(value, own)| named(value, &own.column)).collect();
-            self.decorrelator().node(plans::project(one_row(), exprs)?)
-        };
-        Ok(Relation { plan: plans::union(rows.into_iter().map(select).collect::<Result<_>>()?)?, columns })
     }
 }

@@ -1,14 +1,17 @@
 //! GROUP BY. Its keys are always columns, and ROLLUP and CUBE become the sets that they stand for.
 
-use datafusion::common::Column;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, FunctionalDependence};
 use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
 
 use super::definitions::{Definition, Kind};
+use super::scope::Frame;
 use super::select::UNGROUPED;
 use super::{Binder, distinct};
 use crate::bind::plans::{self, columns_read, count_rows, named, values_of};
 use crate::error::{Error, ErrorClass, Result};
+use crate::upstream::without_derived_keys;
 
 const MAX_GROUPING_SETS: usize = 4096;
 
@@ -32,6 +35,20 @@ fn rollup(terms: &Sets) -> Sets {
 
 fn cube(terms: &Sets) -> Result<Sets> {
     terms.iter().try_fold(vec![Vec::new()], |sets, term| product(&sets, &vec![term.clone(), Vec::new()]))
+}
+
+/// The other columns of the tables whose declared key is among `keys`. Each has one value in a group.
+fn determined_by(keys: &[Column], plan: &LogicalPlan) -> Result<Vec<Column>> {
+    if plan.schema().functional_dependencies().is_empty() {
+        return Ok(Vec::new());
+    }
+    let plan = plan.clone().transform_up(without_derived_keys)?.data;
+    let (columns, declared) = (plan.schema().columns(), plan.schema().functional_dependencies());
+    let has_key = |one: &&FunctionalDependence| {
+        !one.nullable && one.source_indices.iter().all(|index| keys.contains(&columns[*index]))
+    };
+    let determined = declared.iter().filter(has_key).flat_map(|one| &one.target_indices).map(|index| &columns[*index]);
+    Ok(distinct(determined.filter(|column| !keys.contains(column))))
 }
 
 fn is_grouping_call(definition: &Definition) -> bool {
@@ -95,11 +112,14 @@ impl Binder<'_> {
 
     /// Aggregates the rows, if the query has a GROUP BY, an aggregate or a HAVING.
     pub(super) fn group(&mut self, plan: LogicalPlan, sets: Option<Sets>, has_having: bool) -> Result<LogicalPlan> {
-        let definitions = &mut self.frame()?.definitions;
+        let Frame { definitions, read, .. } = self.frame()?;
         if sets.is_none() && !has_having && definitions.all.iter().all(|one| one.kind != Kind::Aggregate) {
             return Ok(plan);
         }
-        let sets = sets.unwrap_or_else(|| vec![Vec::new()]);
+        let mut sets = sets.unwrap_or_else(|| vec![Vec::new()]);
+        if let [only] = &mut sets[..] {
+            only.extend(determined_by(only, &plan)?.into_iter().filter(|column| read.contains(column)));
+        }
         let keys = distinct(sets.iter().flatten());
         if let Some(call) = definitions.call_behind(&keys) {
             return Err(call.misplaced("GROUP BY"));

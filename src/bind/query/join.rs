@@ -77,13 +77,14 @@ impl Binder<'_> {
     }
 
     pub(super) fn joined(&mut self, tables: &TableWithJoins) -> Result<Relation> {
-        let mut left = self.table(&tables.relation)?;
-        for join in &tables.joins {
-            refuse([(join.global, "GLOBAL JOIN")])?;
-            let (kind, constraint) = kind_of(&join.join_operator)?;
-            left = self.join_table(left, &join.relation, kind, constraint)?;
-        }
-        Ok(left)
+        let first = self.table(&tables.relation)?;
+        tables.joins.iter().try_fold(first, |left, join| self.joined_to(left, join))
+    }
+
+    pub(super) fn joined_to(&mut self, left: Relation, join: &ast::Join) -> Result<Relation> {
+        refuse([(join.global, "GLOBAL JOIN")])?;
+        let (kind, constraint) = kind_of(&join.join_operator)?;
+        self.join_table(left, &join.relation, kind, constraint)
     }
 
     fn join_table(
@@ -110,6 +111,7 @@ impl Binder<'_> {
     ) -> Result<Relation> {
         let siblings = Frame { role: Role::Siblings { is_visible: false }, columns: left.columns, ..Frame::default() };
         let (right, Frame { mut columns, is_used: is_lateral, .. }) = self.within(siblings, right)?;
+        self.check_recursive_join(&left.plan, &right.plan, kind)?;
         let shared = shared_columns(constraint, &columns, &right.columns)?;
         let width = columns.len();
         columns.extend(right.columns);

@@ -3,15 +3,30 @@
 use datafusion::arrow::datatypes::{DataType, FieldRef, TimeUnit};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Cast, Expr, TryCast, cast, lit};
+use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, CastKind, TypedString, Value};
 
 use super::{Binder, refuse};
 use crate::error::{Error, Result};
+use crate::functions::scaled_interval;
 use crate::syntax::parser::VARIANT_PATH;
+
+pub(super) fn is_literal(interval: &ast::Interval) -> bool {
+    match &*interval.value {
+        _ if interval.leading_field.is_none() => true,
+        // MySQL's `INTERVAL '1' + '2' MONTH`.
+        ast::Expr::BinaryOp { right, .. } => {
+            matches!(&**right, ast::Expr::Value(last) if matches!(last.value, Value::SingleQuotedString(_)))
+        }
+        ast::Expr::UnaryOp { expr, .. } => matches!(**expr, ast::Expr::Value(_)),
+        ast::Expr::Value(value) => !matches!(value.value, Value::Placeholder(_) | Value::Null),
+        _ => false,
+    }
+}
 
 impl Binder<'_> {
     pub(super) fn closed(&self, expr: ast::Expr) -> Result<Expr> {
-        self.tables.expression(expr, &DFSchema::empty())
+        Ok(SqlToRel::new(&self.tables.context).sql_to_expr(expr, &DFSchema::empty(), &mut PlannerContext::new())?)
     }
 
     pub(super) fn literal(&mut self, value: &Value) -> Result<Expr> {
@@ -39,6 +54,16 @@ impl Binder<'_> {
             *digits = fraction.skip(6).any(|digit| digit != b'0').then_some(9);
         }
         self.closed(ast::Expr::TypedString(literal))
+    }
+
+    /// In `INTERVAL n DAY`, the count can be any expression.
+    pub(super) fn interval(&mut self, interval: &ast::Interval) -> Result<Expr> {
+        if is_literal(interval) {
+            return self.closed(ast::Expr::Interval(interval.clone()));
+        }
+        let one = Box::new(ast::Expr::value(Value::SingleQuotedString("1".to_owned())));
+        let unit = self.closed(ast::Expr::Interval(ast::Interval { value: one, ..interval.clone() }))?;
+        Ok(scaled_interval(unit, self.expr(&interval.value)?, false))
     }
 
     fn field_of_type(&self, data_type: &ast::DataType) -> Result<FieldRef> {

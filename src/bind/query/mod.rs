@@ -13,6 +13,7 @@
 //! the order that SQL gives them, and `definitions.rs` computes each defined column where it is first needed.
 
 mod calls;
+mod chains;
 mod definitions;
 mod expression;
 mod extension;
@@ -21,19 +22,23 @@ mod grouping;
 mod join;
 mod lambdas;
 mod literals;
+mod long_joins;
 mod operators;
 mod order;
+mod pipes;
 mod pivot;
+mod recursion;
 mod scope;
 mod select;
 mod sets;
 mod subqueries;
+mod values;
 mod wildcard;
 mod windows;
 mod with;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Column, DFSchema, ExprSchema, TableReference};
@@ -48,14 +53,8 @@ use super::decorrelate::Decorrelator;
 use super::names::Binding;
 use super::planner::{Tables, table_reference};
 use super::plans::{self, named, value_of, values_of};
+use super::views::{Origin, View, number_repeats};
 use crate::error::{Error, Result};
-
-/// Whether statements go through this binder. Without `NUNATAK_BINDER=1` they are restated for DataFusion's planner.
-pub(crate) fn is_switched_on() -> bool {
-    static IS_ON: LazyLock<bool> =
-        LazyLock::new(|| std::env::var_os("NUNATAK_BINDER").is_some_and(|value| value == "1"));
-    *IS_ON
-}
 
 pub(crate) struct Binder<'a> {
     tables: &'a Tables<'a>,
@@ -64,6 +63,16 @@ pub(crate) struct Binder<'a> {
     /// From the outermost query to the innermost.
     frames: Vec<Frame>,
     with_queries: Vec<WithQuery>,
+    /// The WITH before a write, until something needs it.
+    statement_with: Option<&'a ast::With>,
+    /// The nodes that the uses of WITH queries have added to the plan.
+    copied_nodes: usize,
+    /// The recursive queries whose recursive term is being bound, each with the name of the table of its last round.
+    recursions: Vec<(ast::Ident, String)>,
+    /// The queries of WITH RECURSIVE whose first rows are being bound.
+    unstarted: Vec<ast::Ident>,
+    /// Whether the text is that of a stored view, which may use the names that columns had in an earlier format.
+    takes_first_names: bool,
     lambda_parameters: Vec<LambdaParameter>,
     /// The columns that the expression which is being bound has read so far.
     used: Vec<Column>,
@@ -128,14 +137,22 @@ impl<'a> Binder<'a> {
             fields: Fields::default(),
             frames: Vec::new(),
             with_queries: Vec::new(),
+            statement_with: tables.with.as_ref(),
+            copied_nodes: 0,
+            recursions: Vec::new(),
+            unstarted: Vec::new(),
+            takes_first_names: false,
             lambda_parameters: Vec::new(),
             used: Vec::new(),
             has_parameters: false,
         }
     }
 
-    pub fn with_null_ordering(self, null_ordering: NullOrdering) -> Self {
-        Self { null_ordering, ..self }
+    /// For the text of a view.
+    pub fn written_for(self, view: Option<&View>) -> Self {
+        let Some(&View { origin, is_new, .. }) = view else { return self };
+        let null_ordering = if origin == Origin::Spark { NullOrdering::NullsMin } else { self.null_ordering };
+        Self { takes_first_names: origin == Origin::Stored && !is_new, null_ordering, ..self }
     }
 
     /// A whole query, whose columns have the names and the qualifiers that a user would write.
@@ -145,6 +162,7 @@ impl<'a> Binder<'a> {
 
     /// The source of a MERGE, with its metadata columns, and the tables by which those can be named.
     pub fn source(mut self, factor: &TableFactor) -> Result<(LogicalPlan, Vec<Binding>)> {
+        self.begin_statement_with()?;
         let mut relation = self.table(factor)?;
         relation.columns.retain(|column| column.visibility != Visibility::Qualified);
         let mut bindings: Vec<Binding> = Vec::new();
@@ -185,6 +203,15 @@ impl<'a> Binder<'a> {
         self.query_of(query, order, None)
     }
 
+    /// Gives a table's columns the names of its alias.
+    fn aliased(&self, mut relation: Relation, alias: Option<&TableAlias>) -> Result<Relation> {
+        relation.columns = from::aliased(relation.columns, alias)?;
+        if self.takes_first_names && alias.is_some() {
+            number_repeats(relation.columns.iter_mut().map(|one| &mut one.label));
+        }
+        Ok(relation)
+    }
+
     /// `recursive` is the name of the WITH query that this is the body of, if that may name itself.
     fn query_of(&mut self, query: &Query, order: Order, recursive: Option<&TableAlias>) -> Result<Relation> {
         refuse([
@@ -193,15 +220,19 @@ impl<'a> Binder<'a> {
             (query.settings.is_some(), "SETTINGS after a query"),
             (query.format_clause.is_some(), "FORMAT after a query"),
         ])?;
-        if !query.pipe_operators.is_empty() {
-            return Err(Error::unsupported("pipe operators are not supported"));
-        }
+        refuse([(recursive.is_some() && !query.pipe_operators.is_empty(), "a pipe operator in WITH RECURSIVE")])?;
+        // A later LIMIT may see it.
+        let order = if query.pipe_operators.is_empty() { order } else { Order::Seen };
+        self.begin_statement_with()?;
         let outer_queries = self.with_queries.len();
         if let Some(with) = &query.with {
             self.with(with)?;
         }
         let relation = match (&*query.body, recursive) {
-            (SetExpr::Select(select), _) => self.select(select, Some(query), order),
+            (SetExpr::Select(select), Some(name)) => {
+                self.before_recursion(name, |binder| binder.select(select, Some(query), order))
+            }
+            (SetExpr::Select(select), None) => self.select(select, Some(query), order),
             (body, Some(name)) => self.recursive_union(body, name).and_then(|rows| self.ordered(rows, query, order)),
             (body, None) => {
                 let has_limit = query.limit_clause.is_some() || query.fetch.is_some();
@@ -209,6 +240,8 @@ impl<'a> Binder<'a> {
                 rows.and_then(|rows| self.ordered(rows, query, order))
             }
         };
+        let relation =
+            relation.and_then(|rows| query.pipe_operators.iter().try_fold(rows, |rows, step| self.pipe(rows, step)));
         self.with_queries.truncate(outer_queries);
         relation
     }
@@ -264,6 +297,27 @@ impl<'a> Binder<'a> {
             columns.push(Labelled::new(&labels[place], column));
         }
         Ok(Relation { plan: plans::project(plan, exprs)?, columns })
+    }
+
+    /// Takes in the plan of a view. Its top gives the columns their labels, and gets identities in their place.
+    fn adopt_view(&mut self, view: &LogicalPlan) -> Result<Relation> {
+        let (mut input, mut exprs) = (view, values_of(&view.schema().columns()));
+        let is_column = |expr: &Expr| expr.try_as_col().is_some();
+        while let LogicalPlan::Projection(projection) = input
+            && exprs.iter().all(is_column)
+            && (distinct(exprs.iter().filter_map(Expr::try_as_col)).len() == exprs.len() || std::ptr::eq(input, view))
+        {
+            exprs = exprs.into_iter().map(|expr| plans::below(expr, projection)).collect::<Result<_>>()?;
+            input = &projection.input;
+        }
+        let labels = view.schema().fields().iter().map(|field| field.name());
+        let exprs = exprs
+            .into_iter()
+            .zip(labels.clone())
+            .map(|(expr, label)| named(expr, &self.tables.identities.fresh(label)));
+        let mut relation = self.adopt(plans::project(input.clone(), exprs.collect())?)?;
+        relation.columns.iter_mut().zip(labels).for_each(|(own, label)| own.label.clone_from(label));
+        Ok(relation)
     }
 
     /// For a plan whose columns' names are also in use elsewhere. DataFusion can lift a column past the projection that

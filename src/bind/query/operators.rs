@@ -7,9 +7,14 @@ use datafusion::logical_expr::type_coercion::{is_interval, is_signed_numeric, is
 use datafusion::logical_expr::{Expr, Like, Operator, binary_expr, lit, not, when};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, UnaryOperator, Value};
 
-use super::Binder;
+use super::{Binder, distinct};
+use crate::bind::plans::columns_read;
 use crate::error::{Error, ErrorClass, Result};
+use crate::functions::SIMILAR_TO_REGEX;
 use crate::table::Type;
+use crate::upstream::count_parts;
+
+const MAX_PARTS: usize = 256;
 
 pub(super) fn operator(op: &BinaryOperator) -> Result<Operator> {
     use BinaryOperator as Sql;
@@ -49,40 +54,12 @@ pub(super) fn operator(op: &BinaryOperator) -> Result<Operator> {
     })
 }
 
-/// A pattern of SIMILAR TO is a regular expression for the whole text, with LIKE's `%` and `_` and a plain dot.
-fn similar_to_regex(pattern: &str, escape: char) -> Result<String> {
-    let (mut regex, mut characters, mut open_classes) = ("(?s)^(?:".to_owned(), pattern.chars(), 0_usize);
-    let as_text = |character: char| format!("\\x{{{:x}}}", u32::from(character));
-    while let Some(character) = characters.next() {
-        match character {
-            _ if character == escape => {
-                let dangling = || Error::invalid(format!("the pattern '{pattern}' ends with its escape character"));
-                regex += &as_text(characters.next().ok_or_else(dangling)?);
-            }
-            '[' | ']' => {
-                open_classes = if character == '[' { open_classes + 1 } else { open_classes.saturating_sub(1) };
-                regex.push(character);
-            }
-            '^' if open_classes > 0 => regex.push(character),
-            '%' if open_classes == 0 => regex += ".*",
-            '_' if open_classes == 0 => regex.push('.'),
-            '.' | '^' | '$' | '\\' | '&' | '~' => regex += &as_text(character),
-            other => regex.push(other),
-        }
-    }
-    Ok(regex + ")$")
-}
-
 impl Binder<'_> {
-    pub(super) fn binary(&mut self, left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr) -> Result<Expr> {
-        let (left, right) = (self.expr(left)?, self.expr(right)?);
-        self.operation(left, op, right)
-    }
-
     pub(super) fn operation(&self, left: Expr, op: &BinaryOperator, right: Expr) -> Result<Expr> {
-        let (raw, schema) = (RawBinaryExpr { op: op.clone(), left, right }, self.schema()?);
+        let schema = self.schema_of(&distinct([&left, &right].into_iter().flat_map(columns_read)))?;
+        let raw = RawBinaryExpr { op: op.clone(), left, right };
         match self.offer(raw, |planner, raw| planner.plan_binary_op(raw, &schema))? {
-            Ok(planned) => Ok(planned),
+            Ok(planned) => crate::dialect::unify_elements(planned, &self.fields),
             Err(RawBinaryExpr { op: BinaryOperator::PGExp, left, right }) => self.call("power", vec![left, right]),
             Err(RawBinaryExpr { op, left, right }) => Ok(binary_expr(left, operator(&op)?, right)),
         }
@@ -95,7 +72,9 @@ impl Binder<'_> {
             (UnaryOperator::Minus, ast::Expr::Value(number)) if is_exact(&number.value) => {
                 return self.closed(whole.clone());
             }
-            (UnaryOperator::Minus, ast::Expr::Interval(_)) => return self.closed(whole.clone()),
+            (UnaryOperator::Minus, ast::Expr::Interval(span)) if super::literals::is_literal(span) => {
+                return self.closed(whole.clone());
+            }
             _ => {}
         }
         let value = self.expr(operand)?;
@@ -137,11 +116,7 @@ impl Binder<'_> {
         };
         let (text, pattern) = (Box::new(self.expr(expr)?), Box::new(self.expr(pattern)?));
         if matches!(whole, ast::Expr::SimilarTo { .. }) {
-            let pattern = match pattern.as_literal() {
-                Some(ScalarValue::Utf8(Some(pattern))) => lit(similar_to_regex(pattern, escape.unwrap_or('\\'))?),
-                Some(ScalarValue::Null) => lit(ScalarValue::Utf8(None)),
-                _ => return Err(Error::unsupported("SIMILAR TO takes only a literal as its pattern; use regexp_like")),
-            };
+            let pattern = self.call(SIMILAR_TO_REGEX, vec![*pattern, lit(escape.unwrap_or('\\').to_string())])?;
             return Ok(binary_expr(
                 *text,
                 if *negated { Operator::RegexNotMatch } else { Operator::RegexMatch },
@@ -153,6 +128,16 @@ impl Binder<'_> {
 
     /// `value op ANY (list)`. It is NULL if no element fits and a comparison with one of them is NULL.
     pub(super) fn any_element(&self, value: Expr, op: Operator, list: Expr) -> Result<Expr> {
+        // Each is copied several times, so comparisons within comparisons multiply.
+        if [&value, &list]
+            .into_iter()
+            .any(|operand| count_parts(operand, MAX_PARTS, |part| matches!(part, Expr::Case(_))) == MAX_PARTS)
+        {
+            return Err(Error::of(
+                ErrorClass::LimitExceeded,
+                "comparisons with ANY or ALL of a list are nested too deeply",
+            ));
+        }
         let of_list = |name| self.call(name, vec![list.clone()]);
         let fits = match op {
             Operator::Eq => self.call("array_has", vec![list.clone(), value.clone()])?,

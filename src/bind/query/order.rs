@@ -109,7 +109,12 @@ impl Binder<'_> {
     /// A key of `clause`, in which a number is a position in the select list.
     pub(super) fn output_or_value(&mut self, key: &ast::Expr, clause: &str) -> Result<Column> {
         let ast::Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), span }) = key else {
+            let rank = self.frame()?.rank;
+            if rank == Outputs::FirstIfBare && matches!(key, ast::Expr::Identifier(_)) {
+                self.frame()?.rank = Outputs::First;
+            }
             let value = self.value(key)?;
+            self.frame()?.rank = rank;
             return self.key_column(&key.to_string(), value);
         };
         let outputs = &self.frame()?.outputs;

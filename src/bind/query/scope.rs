@@ -1,5 +1,6 @@
 //! What a name means: the labels that each enclosing query makes visible.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::{Column, ExprSchema};
@@ -10,6 +11,7 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use super::Binder;
 use super::definitions::Definitions;
 use crate::bind::names::can_mean;
+use crate::bind::views::was_named;
 use crate::error::{Error, ErrorClass, Result};
 
 #[derive(Debug)]
@@ -74,6 +76,8 @@ pub(super) enum Outputs {
     AfterColumns,
     /// In ORDER BY.
     First,
+    /// First for a key that is just a name, and else after the columns.
+    FirstIfBare,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -95,6 +99,8 @@ pub(super) struct Frame {
     pub windows: Vec<NamedWindowDefinition>,
     /// Whether a name has meant one of its columns.
     pub is_used: bool,
+    /// The columns that names have meant.
+    pub read: HashSet<Column>,
 }
 
 /// The one of `candidates` that `written` means. The exact spelling wins, and then a table's own column.
@@ -134,7 +140,7 @@ impl Frame {
         let output = || choose(name, &self.outputs).transpose();
         let found = match self.rank {
             Outputs::Last => column(),
-            Outputs::AfterColumns => column().or_else(output),
+            Outputs::AfterColumns | Outputs::FirstIfBare => column().or_else(output),
             Outputs::First => output().or_else(column),
         };
         Ok(found.transpose()?.map(|found| (found, 1)))
@@ -189,7 +195,19 @@ impl Binder<'_> {
             frames()
                 .find_map(|(depth, frame)| Some((depth, choose(name, &frame.outputs).transpose()?.map(|one| (one, 1)))))
         };
-        let Some((depth, found)) = column.or_else(earlier_output) else { return Err(self.no_such_column(parts)) };
+        let renamed = || {
+            let (name, qualifier) = parts.split_last().filter(|_| self.takes_first_names)?;
+            let is_meant =
+                |one: &&Labelled| (qualifier.is_empty() || one.is_of(qualifier)) && was_named(&one.label, &name.value);
+            frames().find_map(|(depth, frame)| {
+                let mut meant = frame.columns.iter().chain(&frame.outputs).filter(is_meant);
+                let first = meant.next()?;
+                meant.all(|other| other.column == first.column).then_some((depth, Ok((first, parts.len()))))
+            })
+        };
+        let Some((depth, found)) = column.or_else(earlier_output).or_else(renamed) else {
+            return Err(self.no_such_column(parts));
+        };
         let (labelled, length) = found.map(|(labelled, length)| (labelled.clone(), length))?;
         let value = self.reference(depth, &labelled.column)?;
         Ok(Found { labelled, value, fields: &parts[length..] })
@@ -198,6 +216,7 @@ impl Binder<'_> {
     /// A column of the frame at `depth`, as the innermost frame reads it.
     pub(super) fn reference(&mut self, depth: usize, column: &Column) -> Result<Expr> {
         self.frames[depth].is_used = true;
+        self.frames[depth].read.insert(column.clone());
         if depth + 1 < self.frames.len() {
             return Ok(Expr::OuterReferenceColumn(Arc::clone(self.fields.field_from_column(column)?), column.clone()));
         }

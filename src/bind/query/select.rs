@@ -1,5 +1,7 @@
 //! SELECT. All its clauses are bound first, since any of them can add an aggregate or a window. Then the nodes are built.
 
+use std::collections::HashSet;
+
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
@@ -8,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{self, AccessExpr, Distinct, Query, Select,
 use super::definitions::Kind;
 use super::order::Ending;
 use super::scope::{Frame, Labelled, Outputs, Visibility};
-use super::{Binder, Order, Relation, distinct, refuse};
+use super::{Binder, Order, Relation, distinct, long_joins, refuse};
 use crate::bind::plans::{self, row_number, value_of, values_of};
 use crate::error::{Error, ErrorClass, Result};
 
@@ -39,22 +41,51 @@ pub(super) fn unbracketed(mut expr: &ast::Expr) -> &ast::Expr {
     expr
 }
 
+/// A column that a select list has twice under one label is named after its position the second time, as in `x:2`.
+fn with_numbered_repeats(mut outputs: Vec<Labelled>) -> Vec<Labelled> {
+    let mut seen = HashSet::new();
+    for (output, position) in outputs.iter_mut().zip(1..) {
+        if !seen.insert((output.label.clone(), output.column.clone())) {
+            *output = Labelled::new(&format!("{}:{position}", output.label), output.column.clone());
+        }
+    }
+    outputs
+}
+
 impl Binder<'_> {
     /// `query` has the ORDER BY and the LIMIT that belong to it, which can use more than its select list.
     pub(super) fn select(&mut self, select: &Select, query: Option<&Query>, order: Order) -> Result<Relation> {
-        check_clauses(select)?;
-        let frame = Frame { windows: select.named_window.clone(), ..Frame::default() };
-        let (plan, frame) = self.within(frame, |binder| binder.clauses(select, query, order))?;
-        // Two labels of one column become two columns, which an outer ROLLUP can treat apart.
-        self.positional(Relation { plan, columns: frame.outputs })
+        self.select_from(None, select, query, order)
     }
 
-    fn clauses(&mut self, select: &Select, query: Option<&Query>, order: Order) -> Result<LogicalPlan> {
-        let Relation { plan, columns } = self.from(&select.from)?;
+    /// With `rows`, those stand in for its FROM.
+    pub(super) fn select_from(
+        &mut self,
+        rows: Option<Relation>,
+        select: &Select,
+        query: Option<&Query>,
+        order: Order,
+    ) -> Result<Relation> {
+        check_clauses(select)?;
+        let frame = Frame { windows: select.named_window.clone(), ..Frame::default() };
+        let (plan, frame) = self.within(frame, |binder| binder.clauses(rows, select, query, order))?;
+        // Two labels of one column become two columns, which an outer ROLLUP can treat apart.
+        self.positional(Relation { plan, columns: with_numbered_repeats(frame.outputs) })
+    }
+
+    fn clauses(
+        &mut self,
+        rows: Option<Relation>,
+        select: &Select,
+        query: Option<&Query>,
+        order: Order,
+    ) -> Result<LogicalPlan> {
+        let Relation { plan, columns } = rows.map_or_else(|| self.from(&select.from), Ok)?;
         self.frame()?.columns = columns;
         let selection = select.selection.as_ref().map(|condition| self.value(condition)).transpose()?;
         self.frame()?.definitions.check_is_empty("WHERE")?;
-        let plan = self.decorrelator().node(plans::filter(plan, selection)?)?;
+        // Nothing after WHERE needs the columns that only it reads.
+        self.frame()?.read.clear();
 
         if select.flavor == SelectFlavor::FromFirstNoSelect {
             self.wildcard(None, &Default::default())?;
@@ -70,7 +101,9 @@ impl Binder<'_> {
             let cause = "QUALIFY needs a window function, in itself or in the select list";
             return Err(Error::of(ErrorClass::InvalidStatement, cause));
         }
-        self.frame()?.rank = Outputs::First;
+        // As in PostgreSQL, from which DISTINCT ON comes, only a bare name then means a label before a table's column.
+        self.frame()?.rank =
+            if matches!(select.distinct, Some(Distinct::On(_))) { Outputs::FirstIfBare } else { Outputs::First };
         let ending = query.map_or(Ok(Ending::default()), |query| self.ending(query))?;
         let first_of_each = match &select.distinct {
             Some(Distinct::On(keys)) => {
@@ -79,6 +112,13 @@ impl Binder<'_> {
             _ => None,
         };
 
+        let frame = self.frame()?;
+        frame.read.extend(frame.outputs.iter().map(|output| output.column.clone()));
+        let (plan, selection) = long_joins::narrowed(plan, selection, &frame.read)?;
+        let plan = self.decorrelator().node(plans::filter(plan, selection)?)?;
+        if !self.frame()?.definitions.columns(|kind| matches!(kind, Kind::Aggregate | Kind::Window)).is_empty() {
+            self.check_is_not_recursive(&plan, "below an aggregate or a window function")?;
+        }
         let plan = self.group(plan, sets, having.is_some())?;
         let plan = self.filter(plan, having, UNGROUPED)?;
         // A window sees the rows before QUALIFY drops some, and before `unnest` repeats them.

@@ -88,8 +88,20 @@ impl Binder<'_> {
     }
 
     /// With ALL, the repeats of a row are numbered, so that the third on the left matches only a third on the right.
-    fn compare_sets(&mut self, left: Relation, op: SetOperator, is_all: bool, right: Relation) -> Result<Relation> {
+    pub(super) fn compare_sets(
+        &mut self,
+        left: Relation,
+        op: SetOperator,
+        is_all: bool,
+        right: Relation,
+    ) -> Result<Relation> {
         check_same_width(op, &left, &right)?;
+        if is_all {
+            self.check_is_not_recursive(&left.plan, &format!("under {op} ALL"))?;
+        }
+        if is_all || op != SetOperator::Intersect {
+            self.check_is_not_recursive(&right.plan, &format!("after {op}"))?;
+        }
         let (left, right) = (self.positional(left)?, self.positional(right)?);
         let numbered = |side: &Relation| -> Result<LogicalPlan> {
             if !is_all {

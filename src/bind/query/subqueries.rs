@@ -13,6 +13,7 @@ use crate::error::{Error, ErrorClass, Result};
 impl Binder<'_> {
     fn subquery(&mut self, query: &Query, width: Option<usize>) -> Result<Subquery> {
         let rows = self.query(query, Order::Unseen)?;
+        self.check_is_not_recursive(&rows.plan, "in a subquery outside FROM")?;
         match (width, rows.columns.len()) {
             (Some(wanted), found) if wanted != found => Err(Error::of(
                 ErrorClass::InvalidStatement,

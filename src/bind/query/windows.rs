@@ -105,7 +105,10 @@ impl Binder<'_> {
                 frame.regularize_order_bys(&mut order_by)?;
                 frame
             }
-            None => WindowFrame::new((!order_by.is_empty()).then_some(false)),
+            None => {
+                order_by.retain(|key| key.expr.as_literal().is_none());
+                WindowFrame::new((!order_by.is_empty()).then_some(false))
+            }
         };
         let raw = RawWindowExpr {
             args: self.arguments(call, Vec::new(), &function.signature())?,

@@ -1,5 +1,6 @@
 //! Views. Each is planned anew at each use, so it sees its tables as that statement does.
 
+mod first_names;
 pub(crate) mod spark;
 mod stored;
 
@@ -7,12 +8,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::Transformed;
 use datafusion::datasource::ViewTable;
-use datafusion::logical_expr::{Expr, Join, JoinConstraint, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::Query;
 use futures::future::BoxFuture;
 
+pub(crate) use self::first_names::{number_repeats, was_named};
 pub(crate) use self::stored::{FoundView, OWN_PROPERTIES, QUERY_COLUMNS, TABLE_COLUMNS, has_star};
 use crate::bind::catalogs::Catalogs;
 use crate::bind::lookup::Loaded;
@@ -116,13 +117,6 @@ impl View {
     }
 }
 
-/// DataFusion would apply the view's USING to a `*` outside it, over tables of the same names.
-pub(crate) fn view_table(plan: LogicalPlan) -> Result<Arc<dyn TableProvider>> {
-    let plan = plan.transform_up_with_subqueries(|node| match node {
-        LogicalPlan::Join(join) if join.join_constraint == JoinConstraint::Using => {
-            Ok(Transformed::yes(LogicalPlan::Join(Join { join_constraint: JoinConstraint::On, ..join })))
-        }
-        other => Ok(Transformed::no(other)),
-    });
-    Ok(Arc::new(ViewTable::new(plan?.data, None)))
+pub(crate) fn view_table(plan: LogicalPlan) -> Arc<dyn TableProvider> {
+    Arc::new(ViewTable::new(plan, None))
 }

@@ -6,10 +6,10 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator};
 use datafusion::sql::sqlparser::ast::{self, DataType, Query, TimezoneInfo};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use crate::dialect::rewrite_expressions;
 use crate::error::{Error, Result};
 use crate::syntax::parser;
 use crate::syntax::visit::{Visitor, visit};
+use crate::upstream::rewrite_expressions;
 
 const ALIKE: &str = "abs avg bool_and bool_or char_length character_length coalesce count current_date current_timestamp \
     dense_rank first_value ifnull lag last_value lead length lower max min named_struct now nullif nvl parse_json rank \

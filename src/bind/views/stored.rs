@@ -4,7 +4,7 @@ use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::{Origin, View, spark};
+use super::{Origin, View, first_names, spark};
 use crate::bind::catalogs::Place;
 use crate::bind::objects::{Object, ObjectKind};
 use crate::bind::planner::Planner;
@@ -123,20 +123,24 @@ fn query_columns(plan: &LogicalPlan, text: &str, columns: &Schema, recorded: Opt
     if (!has_star(text) || is_unchanged) && given.len() == columns.fields.len() {
         return Ok(given);
     }
-    let names =
-        recorded.map(|names| names.split(',').collect::<Vec<_>>()).filter(|names| names.len() == columns.fields.len());
+    let names = recorded.map(|names| first_names::split(names)).filter(|names| names.len() == columns.fields.len());
+    let names = names.unwrap_or_else(|| columns.fields.iter().map(|field| field.name.as_str()).collect());
+    let is_renamed = |name: &str| first_names::is_generated(name) && given.iter().all(|other| other.name != name);
+    if given.len() == names.len()
+        && given.iter().zip(&names).all(|(column, name)| column.name == *name || is_renamed(name))
+    {
+        return Ok(given);
+    }
     let find = |name: &str| match &given
         .iter()
-        .filter(|column| column.name.eq_ignore_ascii_case(name))
+        .filter(|column| {
+            column.name.eq_ignore_ascii_case(name) || (is_renamed(name) && first_names::was_named(&column.name, name))
+        })
         .collect::<Vec<_>>()[..]
     {
         [only] => Ok((*only).clone()),
         [] => Err(Error::not_found(format!("its query no longer has the column {name}; replace the view"))),
         _ => Err(Error::invalid(format!("its query now has several columns named {name}; replace the view"))),
     };
-    names
-        .unwrap_or_else(|| columns.fields.iter().map(|field| field.name.as_str()).collect())
-        .into_iter()
-        .map(find)
-        .collect()
+    names.into_iter().map(find).collect()
 }

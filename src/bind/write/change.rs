@@ -1,17 +1,18 @@
 //! TRUNCATE, DELETE, UPDATE and MERGE.
 
-use datafusion::common::tree_node::TreeNode;
+use std::collections::HashMap;
+
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast::{self, Ident};
 
 use super::{check_width, column_indexes, is_default};
 use crate::bind::columns::find_field;
 use crate::bind::lookup::Loaded;
-use crate::bind::names::{Binding, Mentions, pick};
-use crate::bind::planner::{Planner, Tables, reference_to, select_from, table_reference};
-use crate::bind::query::{self, Binder};
+use crate::bind::mentions::Mentions;
+use crate::bind::names::{Binding, pick};
+use crate::bind::planner::{Planner, Tables, reference_to, table_reference};
+use crate::bind::query::Binder;
 use crate::dml::{self, Clause, ClauseAction, Matching, Target, assign, default_value, with_field};
 use crate::error::{Error, ErrorClass, Result};
 use crate::syntax::statement::{Assignments, Merge, MergeAction, Name, TargetName, display_name};
@@ -32,7 +33,7 @@ struct Bound<'a> {
 }
 
 impl<'a> Planner<'a> {
-    async fn bind(&mut self, table: TargetName, mentions: &Mentions) -> Result<Bound<'a>> {
+    async fn bind(&mut self, table: TargetName, mentions: &mut Mentions) -> Result<Bound<'a>> {
         let (loaded, tables) = (self.target(&table.name).await?, self.load(mentions).await);
         self.accesses.reads.insert(loaded.object.clone());
         self.bind_loaded(table, loaded, tables, mentions)
@@ -42,7 +43,7 @@ impl<'a> Planner<'a> {
         &self,
         TargetName { name, alias }: TargetName,
         loaded: Loaded,
-        mut tables: Tables<'a>,
+        tables: Tables<'a>,
         mentions: &Mentions,
     ) -> Result<Bound<'a>> {
         let metadata_fields = loaded.metadata_fields(&mentions.metadata_columns);
@@ -52,7 +53,7 @@ impl<'a> Planner<'a> {
         for field in fields.fields() {
             tables.identities.claim(field.name());
         }
-        let mut binding = tables.bind(
+        let mut binding = Binding::of(
             loaded.path.clone(),
             reference_to(&loaded.path, name.len()),
             fields.fields(),
@@ -74,12 +75,11 @@ impl<'a> Planner<'a> {
     }
 
     fn value(&self, bound: &Bound, visible: &Visible, expr: ast::Expr) -> Result<Expr> {
-        of_one_row(self.row_expression(&bound.tables, (&visible.bindings, &visible.schema), expr, false)?)
+        bound.tables.row_expression(&visible.bindings, &visible.schema, &expr)
     }
 
     fn filter(&self, bound: &Bound, visible: &Visible, condition: Option<ast::Expr>) -> Result<Expr> {
-        let Some(condition) = condition else { return Ok(lit(true)) };
-        of_one_row(self.row_expression(&bound.tables, (&visible.bindings, &visible.schema), condition, true)?)
+        condition.map_or(Ok(lit(true)), |condition| self.value(bound, visible, condition))
     }
 
     fn assignments(&self, bound: &Bound, visible: &Visible, assignments: Assignments) -> Result<Vec<(usize, Expr)>> {
@@ -131,20 +131,20 @@ impl<'a> Planner<'a> {
     pub(crate) async fn condition_on(&mut self, name: &[Ident], mut condition: ast::Expr) -> Result<(Target, Expr)> {
         let mut mentions = Mentions::default();
         mentions.add(&mut condition);
-        let bound = self.bind(TargetName { name: name.to_vec(), alias: None }, &mentions).await?;
+        let bound = self.bind(TargetName { name: name.to_vec(), alias: None }, &mut mentions).await?;
         self.filter(&bound, &bound.columns, Some(condition)).map(|condition| (bound.target, condition))
     }
 
     pub async fn truncate(&mut self, name: Name) -> Result<LogicalPlan> {
-        let nothing = Mentions::default();
-        let (loaded, tables) = (self.target(&name).await?, self.load(&nothing).await);
+        let mut nothing = Mentions::default();
+        let (loaded, tables) = (self.target(&name).await?, self.load(&mut nothing).await);
         dml::truncate(&self.bind_loaded(TargetName { name, alias: None }, loaded, tables, &nothing)?.target)
     }
 
     pub async fn delete(&mut self, table: TargetName, mut condition: Option<ast::Expr>) -> Result<LogicalPlan> {
         let mut mentions = Mentions::default();
         mentions.add(&mut condition);
-        let bound = self.bind(table, &mentions).await?;
+        let bound = self.bind(table, &mut mentions).await?;
         dml::delete(&bound.target, self.filter(&bound, &bound.columns, condition)?, self.state).await
     }
 
@@ -156,7 +156,7 @@ impl<'a> Planner<'a> {
     ) -> Result<LogicalPlan> {
         let mut mentions = Mentions::default();
         assignments.iter_mut().map(|(_, value)| value).chain(&mut condition).for_each(|expr| mentions.add(expr));
-        let bound = self.bind(table, &mentions).await?;
+        let bound = self.bind(table, &mut mentions).await?;
         dml::update(
             &bound.target,
             &self.assignments(&bound, &bound.columns, assignments)?,
@@ -180,16 +180,9 @@ impl<'a> Planner<'a> {
                 MergeAction::Delete | MergeAction::UpdateAll | MergeAction::InsertAll => {}
             }
         }
-        let (mut loaded, tables) = (self.target(&table.name).await?, self.load(&mentions).await);
+        let (mut loaded, tables) = (self.target(&table.name).await?, self.load(&mut mentions).await);
         self.accesses.reads.insert(loaded.object.clone());
-        let (source, bindings) = if query::is_switched_on() {
-            Binder::new(&tables).source(&source)?
-        } else {
-            let mut resolver = self.resolver(&tables);
-            resolver.add_table(&mut source)?;
-            let query = ast::Statement::Query(select_from(source)?);
-            (SqlToRel::new(&tables.context).sql_statement_to_plan(query)?, resolver.take_tables())
-        };
+        let (source, bindings) = Binder::new(&tables).source(&source)?;
         let from_source = Visible { bindings, schema: source.schema().as_ref().clone() };
         if evolves_schema {
             loaded.table = self.evolved(&*loaded.table, &source, &from_source.bindings, &clauses).await?;
@@ -257,21 +250,15 @@ impl Bound<'_> {
     }
 }
 
-fn of_one_row(expr: Expr) -> Result<Expr> {
-    match expr.exists(|inner| Ok(matches!(inner, Expr::AggregateFunction(_) | Expr::WindowFunction(_))))? {
-        true => Err(Error::invalid(format!(
-            "{} has an aggregate or window function, which belongs in a subquery here",
-            expr.human_display()
-        ))),
-        false => Ok(expr),
-    }
-}
-
 /// What `*` assigns: to every column of the target, the source's column of that name.
 fn columns_by_name(target: &Target, source: &Visible, may_lack: bool) -> Result<Vec<(usize, Expr)>> {
-    let mut values = Vec::new();
+    let (mut values, mut alike) = (Vec::new(), HashMap::<String, Vec<Column>>::new());
+    for column in source.schema.columns() {
+        alike.entry(column.name.to_uppercase()).or_default().push(column);
+    }
     for (index, field) in target.fields().iter().enumerate() {
-        match pick(&Ident::new(&field.name), source.schema.columns(), |column: &Column| &column.name)? {
+        let candidates = alike.get(&field.name.to_uppercase()).cloned().unwrap_or_default();
+        match pick(&Ident::new(&field.name), candidates, |column| &column.name)? {
             Some(column) => values.push((index, Expr::Column(column))),
             None if may_lack => {}
             None => {

@@ -10,8 +10,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Values, li
 use datafusion::sql::sqlparser::ast::{self, Query, SetExpr};
 
 use super::{check_width, column_indexes, is_default};
-use crate::bind::names::Mentions;
+use crate::bind::mentions::Mentions;
 use crate::bind::planner::Planner;
+use crate::bind::plans::is_self_contained;
 use crate::dml::{self, assign, default_value};
 use crate::error::{Error, Result};
 use crate::syntax::statement::Insert;
@@ -95,21 +96,21 @@ impl Planner<'_> {
             }
         };
         // Each value goes straight to its column's type, with no common type for the rows between.
-        let tables = self.load(&mentions).await;
+        let tables = self.load(&mut mentions).await;
         let (no_columns, zone) = (DFSchema::empty(), self.zone());
         let fields: Vec<_> = given.iter().map(|index| &table.schema().fields[*index]).collect();
         let cell = |(value, field): (ast::Expr, &&Field)| {
             if is_default(&value) {
                 return default_value(field, zone);
             }
-            Ok(assign(self.row_expression(&tables, (&[], &no_columns), value, false)?, field, zone))
+            Ok(assign(tables.row_expression(&[], &no_columns, &value)?, field, zone))
         };
         let mut rows: Vec<Vec<Expr>> = Vec::new();
         for row in values {
             check_width(table, given.len(), row.content.len())?;
             rows.push(row.content.into_iter().zip(&fields).map(cell).collect::<Result<_>>()?);
         }
-        if !mentions.tables.is_empty() {
+        if !rows.iter().flatten().all(is_self_contained) {
             // DataFusion evaluates VALUES while planning, where no subquery can run.
             let select = |row: Vec<Expr>| {
                 LogicalPlanBuilder::empty(true)

@@ -14,12 +14,13 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Expr, Plan};
-use crate::bind::subquery::at_most_one;
-use crate::dialect::{Chain, Product, StepFunction, decimal_sum, install as with_dialect, sliding};
+use crate::dialect::{Chain, Product, StepFunction, decimal_sum, install as with_dialect};
 use crate::dml::{Assign, WithField};
 use crate::error::Error;
-use crate::functions::Conversion;
+use crate::functions::{Conversion, at_most_one};
 use crate::upkeep::{Encode, ZOrder};
+use crate::upstream::ShieldFunction;
+use crate::upstream::sliding_frames::sliding;
 use crate::write::only_child;
 use crate::write::wire::KeySpec;
 
@@ -41,6 +42,7 @@ enum Recipe {
     Conversion(Conversion),
     Encode(Encode),
     Product(Product),
+    Shield(ShieldFunction),
     Step(StepFunction),
     WithField(WithField),
     ZOrder(ZOrder),
@@ -55,6 +57,7 @@ impl Recipe {
             inner.downcast_ref().cloned().map(Self::Chain),
             inner.downcast_ref().cloned().map(Self::Encode),
             inner.downcast_ref().cloned().map(Self::Product),
+            inner.downcast_ref().cloned().map(Self::Shield),
             inner.downcast_ref().cloned().map(Self::Step),
             inner.downcast_ref().cloned().map(Self::WithField),
             inner.downcast_ref().cloned().map(Self::ZOrder),
@@ -76,6 +79,7 @@ impl Recipe {
             Self::Conversion(conversion) => conversion.function(),
             Self::Encode(function) => function.into(),
             Self::Product(function) => function.into(),
+            Self::Shield(function) => function.into(),
             Self::Step(function) => function.into(),
             Self::WithField(function) => function.into(),
             Self::ZOrder(function) => function.into(),

@@ -15,10 +15,11 @@ use super::expressions::Converter;
 use super::input::{Fact, InputExec};
 use super::pinned::TableSpec;
 use crate::error::{Error, Result};
-use crate::optimizer::{FewGroupsExec, ForgetExec, Kept};
+use crate::optimizer::FewGroupsExec;
 use crate::scan::wire::{PlannedScan, ScanSpec};
 use crate::storage::{Access, Storage};
 use crate::upkeep::PairExec;
+use crate::upstream::{ForgetExec, Kept};
 use crate::write::only_child;
 use crate::write::wire::{WriteSpec, target};
 

@@ -1,17 +1,45 @@
 //! INSERT, TRUNCATE, DELETE, UPDATE and MERGE.
 
-use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::ast::{Expr, With};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::Parser;
 use super::precedence::regrouped;
+use super::{Parser, is_word};
 use crate::dml::Matching;
 use crate::error::{Error, Result};
 use crate::syntax::statement::{Assignments, Insert, Merge, MergeAction, MergeClause, Name, Planned, TargetName};
 
 impl Parser<'_> {
-    /// `None` if the statement is none of these.
-    pub(super) fn write(&mut self) -> Result<Option<Planned>> {
+    /// `None` if the statement is none of these, with or without WITH queries before it.
+    pub(super) fn write_after_with(&mut self) -> Result<Option<Planned>> {
+        if !self.at_words("WITH") || !self.has_write_after_with() {
+            return self.write();
+        }
+        let with_token = self.inner.parser.next_token().into();
+        let recursive = self.words("RECURSIVE");
+        let cte_tables = self.separated(&Token::Comma, |parser| regrouped(parser.inner.parser.parse_cte()?))?;
+        let write = self.write()?.ok_or_else(|| self.expected("INSERT, UPDATE, DELETE or MERGE"))?;
+        Ok(Some(Planned::AfterWith(With { with_token, recursive, cte_tables }, Box::new(write))))
+    }
+
+    /// Whether such a word comes straight after a bracket that closes a WITH query.
+    fn has_write_after_with(&self) -> bool {
+        let parser = &self.inner.parser;
+        let tokens = (parser.index()..).map(|place| &parser.token_at(place).token);
+        let (mut depth, mut follows_query) = (0_i64, false);
+        for token in
+            tokens.take_while(|token| **token != Token::EOF).filter(|token| !matches!(token, Token::Whitespace(_)))
+        {
+            if follows_query && *token != Token::Comma && !is_word(token, "AS") {
+                return ["INSERT", "UPDATE", "DELETE", "MERGE"].iter().any(|word| is_word(token, word));
+            }
+            depth += i64::from(*token == Token::LParen) - i64::from(*token == Token::RParen);
+            follows_query = depth == 0 && *token == Token::RParen;
+        }
+        false
+    }
+
+    fn write(&mut self) -> Result<Option<Planned>> {
         let Some(command) = self.one_of(&["INSERT", "TRUNCATE", "DELETE", "UPDATE", "MERGE"]) else { return Ok(None) };
         let statement = match command {
             "INSERT" => Planned::Insert(self.insert()?),

@@ -4,6 +4,7 @@
 mod alter;
 mod attach;
 mod ddl;
+mod deep_calls;
 mod dml;
 mod limits;
 mod precedence;
@@ -132,7 +133,8 @@ fn parse_whole<T>(
     let mut tokens = variables::bind(tokens, variables, dialect.as_ref())?;
     limits::unreserve_qualified_names(&mut tokens);
     limits::check_depth(&tokens, options.sql_parser.recursion_limit.get())?;
-    let tokens = rewrite::rewrite(tokens, dialect.as_ref())?;
+    let mut tokens = rewrite::rewrite(tokens, dialect.as_ref())?;
+    deep_calls::check(&mut tokens, dialect.as_ref(), options.sql_parser.recursion_limit.get())?;
     let inner = DFParserBuilder::new(tokens)
         .with_dialect(dialect.as_ref())
         .with_recursion_limit(options.sql_parser.recursion_limit.get())
@@ -202,7 +204,7 @@ impl Parser<'_> {
     }
 
     fn planned(&mut self) -> Result<Planned> {
-        if let Some(write) = self.write()? {
+        if let Some(write) = self.write_after_with()? {
             return Ok(write);
         }
         let is_query = self.at_query();
