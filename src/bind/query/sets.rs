@@ -102,7 +102,12 @@ impl Binder<'_> {
         if is_all || op != SetOperator::Intersect {
             self.check_is_not_recursive(&right.plan, &format!("after {op}"))?;
         }
-        let (left, right) = (self.positional(left)?, self.positional(right)?);
+        let (mut left, right) = (self.positional(left)?, self.positional(right)?);
+        let keys = values_of(&identities(&left.columns));
+        if !is_all {
+            // Before the join, which would pair each repeat on the left with each on the right.
+            left.plan = plans::aggregate(left.plan, keys.clone(), Vec::new())?;
+        }
         let numbered = |side: &Relation| -> Result<LogicalPlan> {
             if !is_all {
                 return Ok(side.plan.clone());
@@ -112,8 +117,7 @@ impl Binder<'_> {
         };
         let compare =
             if op == SetOperator::Intersect { LogicalPlanBuilder::intersect } else { LogicalPlanBuilder::except };
-        let (plan, keys) = (compare(numbered(&left)?, numbered(&right)?, true)?, values_of(&identities(&left.columns)));
-        let plan = if is_all { plans::project(plan, keys)? } else { plans::aggregate(plan, keys, Vec::new())? };
+        let plan = plans::project(compare(numbered(&left)?, numbered(&right)?, true)?, keys)?;
         Ok(Relation { plan, columns: left.columns })
     }
 }
