@@ -22,12 +22,22 @@ struct Names {
     taken: HashSet<String>,
     /// The highest number that each label has had.
     numbers: HashMap<String, usize>,
+    has_parameters: bool,
 }
 
 impl Identities {
     /// Takes a name. Returns false if a column has it already.
     pub fn claim(&self, name: &str) -> bool {
         name != MARK && self.0.lock().taken.insert(name.to_owned())
+    }
+
+    pub fn note_parameter(&self) {
+        self.0.lock().has_parameters = true;
+    }
+
+    /// From the first parameter on, the types of columns may still change.
+    pub fn has_parameters(&self) -> bool {
+        self.0.lock().has_parameters
     }
 
     /// A new column, whose name recalls its label.
@@ -38,7 +48,7 @@ impl Identities {
             .map_or(label, |(stem, _)| stem);
         // Some of DataFusion's rules would take what comes before a dot for a table's name.
         let stem: String = label.chars().take(MAX_NAME_CHARS).map(|c| if c == '.' { '_' } else { c }).collect();
-        let Names { taken, numbers } = &mut *self.0.lock();
+        let Names { taken, numbers, .. } = &mut *self.0.lock();
         let number = numbers.entry(stem.clone()).or_default();
         loop {
             *number += 1;

@@ -6,7 +6,9 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use crate::bind::columns::find_field;
 use crate::bind::planner::Planner;
-use crate::bind::views::{FoundView, OWN_PROPERTIES, Origin, QUERY_COLUMNS, TABLE_COLUMNS, View, has_star};
+use crate::bind::views::{
+    FORMAT_VERSION, FoundView, OWN_PROPERTIES, Origin, QUERY_COLUMNS, TABLE_COLUMNS, View, has_star,
+};
 use crate::error::{Context, Error, Result};
 use crate::syntax::parser;
 use crate::syntax::statement::{CreateView, PropertyChanges};
@@ -33,6 +35,7 @@ impl Planner<'_> {
             query,
             catalogs: self.catalogs.clone(),
             is_new: true,
+            has_first_names: false,
             origin: Origin::Stored,
             table_columns: Default::default(),
         };
@@ -53,6 +56,7 @@ impl Planner<'_> {
         properties.extend(stated);
         let query_columns: Vec<_> = given.iter().map(|field| field.name().as_str()).collect();
         properties.insert(QUERY_COLUMNS.to_owned(), query_columns.join(","));
+        properties.insert(FORMAT_VERSION.to_owned(), "2".to_owned());
         properties.remove(TABLE_COLUMNS);
         properties
             .extend(has_star(&text).then(|| (TABLE_COLUMNS.to_owned(), serde_json::json!(table_columns).to_string())));

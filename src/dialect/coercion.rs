@@ -7,11 +7,13 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::TreeNodeRewriter;
 use datafusion::common::utils::{base_type, coerced_type_with_base_type_only};
 use datafusion::common::{DFSchema, ExprSchema, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Union, cast, lit};
 use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use crate::error::Error;
 use crate::upstream::rewrite_expressions;
@@ -115,6 +117,22 @@ pub(crate) fn unify_elements(mut expr: Expr, schema: &dyn ExprSchema) -> crate::
         }
     }
     Ok(expr)
+}
+
+/// Does now what the analyzer would do to the outermost part of `expr`, if that can change its type.
+pub(crate) fn settled(expr: Expr, schema: &DFSchema) -> crate::error::Result<Expr> {
+    Ok(match unify_operands(expr, schema)?.data {
+        case @ Expr::Case(_) => TypeCoercionRewriter::new(schema).f_up(case)?.data,
+        other => other,
+    })
+}
+
+/// Gives each column of a union the type that the analyzer would.
+pub(crate) fn settled_union(mut plan: LogicalPlan) -> crate::error::Result<LogicalPlan> {
+    if let LogicalPlan::Union(union) = plan {
+        plan = unify_union(union)?.data;
+    }
+    Ok(if let LogicalPlan::Union(union) = plan { TypeCoercionRewriter::coerce_union(union)? } else { plan })
 }
 
 fn unify_operands(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {

@@ -38,7 +38,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 
 pub(crate) use self::checked::long_chain;
-pub(crate) use self::coercion::{unify, unify_elements};
+pub(crate) use self::coercion::{settled, settled_union, unify, unify_elements};
 pub(crate) use self::operators::is_own_product;
 pub(crate) use self::series::series;
 #[cfg(feature = "distributed")]

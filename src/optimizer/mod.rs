@@ -47,5 +47,7 @@ pub(crate) fn install(
     // Last, because the other rules know only DataFusion's aggregate.
     rules.push(Arc::new(few_groups::FewGroups));
     let planner = Arc::new(shared::SharingPlanner(Arc::clone(state.query_planner())));
-    then(state).with_physical_optimizer_rules(rules).with_query_planner(planner)
+    let mut builder = then(state);
+    builder.optimizer().get_or_insert_default().rules.insert(0, Arc::new(shared::PruneShared));
+    builder.with_physical_optimizer_rules(rules).with_query_planner(planner)
 }

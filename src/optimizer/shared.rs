@@ -3,23 +3,26 @@
 //! A logical plan is a tree, so each place has a copy of the rows' plan, under a [`Shared`] node with the same id. No filter
 //! or projection passes that node, so the copies stay alike. Only the first one is then run, and its rows are kept in memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::common::{DFSchemaRef, DataFusionError, Result};
+use datafusion::common::{Column, DFSchemaRef, DataFusionError, Result, ScalarValue};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, TableScan, TableScanBuilder, UserDefinedLogicalNodeCore};
+use datafusion::logical_expr::{Projection, lit};
+use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
@@ -32,13 +35,22 @@ use crate::write::only_child;
 pub(crate) struct Shared {
     pub id: u64,
     pub input: LogicalPlan,
+    pruning: Pruning,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Hash)]
+enum Pruning {
+    Pending,
+    /// In a plan that is made only to see which columns each copy needs.
+    Trial,
+    Done,
 }
 
 impl Shared {
     /// Every copy of the result gives the same rows.
     pub fn over(input: LogicalPlan) -> LogicalPlan {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let node = Arc::new(Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), input });
+        let node = Arc::new(Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), input, pruning: Pruning::Pending });
         LogicalPlan::Extension(Extension { node })
     }
 
@@ -69,7 +81,66 @@ impl UserDefinedLogicalNodeCore for Shared {
     }
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, inputs: Vec<LogicalPlan>) -> Result<Self> {
-        Ok(Self { id: self.id, input: only_child(inputs)? })
+        Ok(Self { input: only_child(inputs)?, ..*self })
+    }
+
+    fn necessary_children_exprs(&self, needed: &[usize]) -> Option<Vec<Vec<usize>>> {
+        (self.pruning == Pruning::Trial).then(|| vec![needed.to_vec()])
+    }
+}
+
+/// Puts NULL in place of the columns that no copy's readers need, so that those are neither computed nor kept.
+#[derive(Debug)]
+pub(super) struct PruneShared;
+
+fn with_inputs(
+    plan: LogicalPlan,
+    pruning: Pruning,
+    input: impl Fn(&Shared) -> Result<LogicalPlan>,
+) -> Result<Transformed<LogicalPlan>> {
+    plan.transform_up_with_subqueries(|node| {
+        let Some(old) = Shared::of(&node) else { return Ok(Transformed::no(node)) };
+        let node = Arc::new(Shared { id: old.id, input: input(old)?, pruning });
+        Ok(Transformed::yes(LogicalPlan::Extension(Extension { node })))
+    })
+}
+
+fn all_shared(plan: &LogicalPlan, mut each: impl FnMut(&Shared)) -> Result<()> {
+    let visit = |node: &LogicalPlan| {
+        if let Some(shared) = Shared::of(node) {
+            each(shared);
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_with_subqueries(visit).map(drop)
+}
+
+impl OptimizerRule for PruneShared {
+    fn name(&self) -> &str {
+        "nunatak_prune_shared"
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let (mut is_pending, mut needed) = (false, HashSet::new());
+        all_shared(&plan, |shared| is_pending |= shared.pruning == Pruning::Pending)?;
+        if !is_pending {
+            return Ok(Transformed::no(plan));
+        }
+        let trial = with_inputs(plan.clone(), Pruning::Trial, |shared| Ok(shared.input.clone()))?.data;
+        all_shared(&OptimizeProjections::new().rewrite(trial, config)?.data, |shared| {
+            needed.extend(shared.input.schema().columns().into_iter().map(|column| (shared.id, column)));
+        })?;
+        with_inputs(plan, Pruning::Done, |Shared { id, input, .. }| {
+            let value = |(column, field): (Column, &FieldRef)| match needed.contains(&(*id, column.clone())) {
+                true => Ok(Expr::Column(column)),
+                false => {
+                    Ok(lit(ScalarValue::try_new_null(field.data_type())?).alias_qualified(column.relation, column.name))
+                }
+            };
+            let values =
+                input.schema().columns().into_iter().zip(input.schema().fields()).map(value).collect::<Result<_>>()?;
+            Ok(LogicalPlan::Projection(Projection::try_new(values, Arc::new(input.clone()))?))
+        })
     }
 }
 
@@ -81,10 +152,7 @@ pub(super) struct SharingPlanner(pub Arc<dyn QueryPlanner + Send + Sync>);
 impl QueryPlanner for SharingPlanner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
         let (mut inputs, mut tables) = (Vec::new(), HashMap::new());
-        plan.apply_with_subqueries(|node| {
-            inputs.extend(Shared::of(node).map(|shared| (shared.id, shared.input.clone())));
-            Ok(TreeNodeRecursion::Continue)
-        })?;
+        all_shared(plan, |shared| inputs.push((shared.id, shared.input.clone())))?;
         if inputs.is_empty() {
             return self.0.create_physical_plan(plan, session).await;
         }

@@ -144,6 +144,7 @@ impl Session {
             query,
             catalogs: environment.catalogs.clone(),
             is_new: false,
+            has_first_names: false,
             origin: Origin::Session,
             table_columns: Default::default(),
         };

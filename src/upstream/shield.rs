@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StructArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StructArray, new_null_array};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{and_kleene, is_not_null};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::{Result, internal_datafusion_err, internal_err};
 use datafusion::logical_expr::{ColumnarValue, Expr, Operator, ReturnFieldArgs};
 use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 use datafusion::physical_expr_common::datum::apply_cmp;
 
-use crate::table::arrays::masked_by;
+use crate::table::arrays::{checked_cast, masked_by};
 use crate::table::wire::any_arguments;
+use crate::write::only_child;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Shield {
@@ -26,10 +28,14 @@ pub(crate) enum Shield {
     Between,
     /// `coalesce`, which computes each argument once, for all rows.
     FirstValue,
+    /// Bytes that are equal only for the very same value. The second argument is a NULL of the value's type.
+    Packed,
+    /// The value of such bytes, which follow a NULL of its type.
+    Unpacked,
 }
 
 impl Shield {
-    pub(super) fn call(self, arguments: Vec<Expr>) -> Expr {
+    pub fn call(self, arguments: Vec<Expr>) -> Expr {
         ScalarUDF::new_from_impl(ShieldFunction { shield: self, signature: any_arguments() }).call(arguments)
     }
 
@@ -52,6 +58,8 @@ impl ScalarUDFImpl for ShieldFunction {
             Shield::MaybeNull => "maybe_null",
             Shield::NullFields => "null_fields",
             Shield::Between => "between",
+            Shield::Packed => "packed",
+            Shield::Unpacked => "unpacked",
             Shield::FirstValue => "first_not_null",
         }
     }
@@ -62,7 +70,11 @@ impl ScalarUDFImpl for ShieldFunction {
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
         let first = arguments.first().ok_or_else(|| internal_datafusion_err!("{} needs an argument", self.name()))?;
-        Ok(if self.shield == Shield::Between { DataType::Boolean } else { first.clone() })
+        Ok(match self.shield {
+            Shield::Between => DataType::Boolean,
+            Shield::Packed => DataType::Binary,
+            _ => first.clone(),
+        })
     }
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
@@ -80,6 +92,13 @@ impl ScalarUDFImpl for ShieldFunction {
         let rows = arguments.number_rows;
         match (self.shield, &arguments.args[..]) {
             (Shield::AsWritten | Shield::MaybeNull, [value, ..]) => Ok(value.clone()),
+            (Shield::Packed, [value, like]) => {
+                let converter = RowConverter::new(vec![SortField::new(like.data_type())])?;
+                Ok(ColumnarValue::Array(Arc::new(
+                    converter.convert_columns(&[value.to_array(rows)?])?.try_into_binary()?,
+                )))
+            }
+            (Shield::Unpacked, [like, bytes]) => Ok(unpacked(&bytes.to_array(rows)?, &like.data_type())?.into()),
             (Shield::NullFields, [value]) => Ok(null_fields(value.to_array(rows)?)?.into()),
             (Shield::Between, [value, low, high]) => {
                 let test = |op, bound| -> Result<BooleanArray> {
@@ -99,6 +118,14 @@ impl ScalarUDFImpl for ShieldFunction {
             _ => internal_err!("{} has the wrong number of arguments", self.name()),
         }
     }
+}
+
+fn unpacked(bytes: &ArrayRef, ty: &DataType) -> Result<ArrayRef> {
+    let converter = RowConverter::new(vec![SortField::new(ty.clone())])?;
+    let (null, parser) = (converter.convert_columns(&[new_null_array(ty, 1)])?, converter.parser());
+    let bytes = bytes.as_binary_opt::<i32>().ok_or_else(|| internal_datafusion_err!("a packed value is no binary"))?;
+    let values = converter.convert_rows(bytes.iter().map(|one| one.map_or(null.row(0), |one| parser.parse(one))))?;
+    Ok(checked_cast(&only_child(values)?, ty)?)
 }
 
 fn null_fields(array: ArrayRef) -> Result<ArrayRef> {

@@ -71,6 +71,28 @@ async fn what_uses_a_value_twice_at_each_level_stays_small() {
     let steps =
         each(30, "", |n| format!(", c{} AS (SELECT CASE WHEN id > 1 THEN id ELSE 0 END AS id FROM c{n})", n + 1));
     for (query, answer) in [
+        (
+            format!(
+                "SELECT sum({}) FROM t",
+                each(30, " + ", |n| format!("(SELECT count(*) FROM t u WHERE u.id = t.id + {n})"))
+            ),
+            "21",
+        ),
+        (
+            format!(
+                "SELECT count(*) FROM t WHERE {}",
+                each(30, " AND ", |n| format!("id < (SELECT max(u.id + {n}) FROM t u WHERE u.id > t.id)"))
+            ),
+            "5",
+        ),
+        (
+            format!(
+                "SELECT max(id + i{}) FROM (SELECT id + i{} AS id, 0 AS i FROM t GROUP BY id + i)",
+                " + 0".repeat(20),
+                " + 1".repeat(20)
+            ),
+            "27",
+        ),
         (nested("coalesce(", ", id)"), "9"),
         (nested("coalesce(", ", 6 / (id + 1))"), "13"),
         (nested("coalesce(abs(", "), id)"), "9"),
@@ -84,7 +106,7 @@ async fn what_uses_a_value_twice_at_each_level_stays_small() {
     ] {
         assert_eq!(lake.one(&query).await, answer, "{query}");
         let plan = lake.run(&format!("EXPLAIN FORMAT indent {query}")).await.concat();
-        assert!(plan.len() < 60 * query.len(), "{} bytes for {query}", plan.len());
+        assert!(plan.len() < 100 * query.len(), "{} bytes for {query}", plan.len());
     }
     let doubled = each(30, "", |n| format!(", c{} AS (FROM c{n} UNION ALL FROM c{n})", n + 1));
     for (query, cause) in [

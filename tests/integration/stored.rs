@@ -94,6 +94,12 @@ async fn views_of_format_1_keep_their_columns_and_rows() {
         ("repeated", "x,x:2,again 0,0,0 1,1,1"),
         ("joined", "x,y,z 0,0,1 1,2,3"),
         ("alike", "x,other 0,1"),
+        ("two_fields", "p,r 11,10"),
+        ("field_and_alias", "t.s[a],a 10,0 11,5"),
+        ("ordered_by_alias", "x 1"),
+        ("unnested", "a 0 1"),
+        ("cast_and_subquery", "p,r 0,1 1,1"),
+        ("lenient", "n 1 2"),
     ] {
         let mut shell = Command::new(env!("CARGO_BIN_EXE_nunatak"));
         shell.arg(folder.path()).args(["--format", "csv", "-c", &format!("FROM {view} ORDER BY 1")]);

@@ -21,7 +21,7 @@ use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, lit};
+use datafusion::logical_expr::{Case, Expr, Join, JoinType, LogicalPlan, lit};
 use datafusion::optimizer::AnalyzerRule;
 
 use self::existence::Test;
@@ -32,6 +32,8 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy)]
 pub(crate) struct Decorrelator<'a> {
     pub identities: &'a Identities,
+    /// The conditions of the CASEs round the subquery. It need not be computed for other rows, and may fail on them.
+    pub guards: &'a [Expr],
 }
 
 /// DataFusion computes an uncorrelated value once, which no join would better.
@@ -96,20 +98,49 @@ impl Decorrelator<'_> {
 
     /// Joins to `input` what `expr` needs, and gives the expression on those columns.
     fn value(self, input: &mut LogicalPlan, expr: Expr) -> Result<Expr> {
-        let restated = expr.transform_up(|part| {
-            Ok(match &part {
-                Expr::ScalarSubquery(query) if is_for_us(&part) => {
-                    Transformed::yes(self.scalar(input, &query.subquery)?)
-                }
-                _ if is_for_us(&part)
-                    && let Some(test) = Test::of(&part) =>
-                {
-                    Transformed::yes(self.truth(input, test)?)
-                }
-                _ => Transformed::no(part),
-            })
-        });
-        Ok(restated?.data)
+        let part = match expr {
+            Expr::Case(case) => return self.case(input, case),
+            other => other.map_children(|child| Ok(Transformed::yes(self.value(input, child)?)))?.data,
+        };
+        match &part {
+            Expr::ScalarSubquery(query) if is_for_us(&part) => self.scalar(input, &query.subquery),
+            _ if is_for_us(&part)
+                && let Some(test) = Test::of(&part) =>
+            {
+                self.truth(input, test)
+            }
+            _ => Ok(part),
+        }
+    }
+
+    fn case(self, input: &mut LogicalPlan, Case { expr, when_then_expr, else_expr }: Case) -> Result<Expr> {
+        let operand = expr.map(|operand| self.value(input, *operand).map(Box::new)).transpose()?;
+        // Restates a part that is computed only where the first of `whens` to hold gives true.
+        let mut guarded = |part: Box<Expr>, whens: &[(Box<Expr>, Box<Expr>)], is_last_taken: bool| {
+            if whens.is_empty() || !any_part(&part, is_for_us) {
+                return self.value(input, *part).map(Box::new);
+            }
+            let branch = |(place, (when, _)): (usize, &(Box<Expr>, _))| {
+                (when.clone(), Box::new(lit(is_last_taken && place + 1 == whens.len())))
+            };
+            let guard = Case::new(
+                operand.clone(),
+                whens.iter().enumerate().map(branch).collect(),
+                Some(Box::new(lit(!is_last_taken))),
+            );
+            let guards = [self.guards, &[Expr::Case(guard)]].concat();
+            Decorrelator { guards: &guards, ..self }.value(input, *part).map(Box::new)
+        };
+        let mut branches = Vec::new();
+        for (when, then) in when_then_expr {
+            let when = guarded(when, &branches, false)?;
+            branches.push((when.clone(), Box::default()));
+            let then = guarded(then, &branches, true)?;
+            branches.pop();
+            branches.push((when, then));
+        }
+        let otherwise = else_expr.map(|otherwise| guarded(otherwise, &branches, false)).transpose()?;
+        Ok(Expr::Case(Case::new(operand, branches, otherwise)))
     }
 
     /// The plain conditions come first. They join the tables of FROM, and leave fewer rows to look up.
@@ -223,7 +254,7 @@ impl AnalyzerRule for Decorrelate {
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
-        let decorrelator = Decorrelator { identities: &identities };
+        let decorrelator = Decorrelator { identities: &identities, guards: &[] };
         Ok(plan.transform_up_with_subqueries(|node| Ok(Transformed::yes(decorrelator.node(node)?)))?.data)
     }
 }

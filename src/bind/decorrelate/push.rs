@@ -17,7 +17,7 @@ use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, GroupingSet, Join, JoinType, Limit, LogicalPlan};
 use datafusion::logical_expr::{LogicalPlanBuilder, Operator, RecursiveQuery, SubqueryAlias, cast, lit, try_cast};
 
-use super::domain::{domain, repeatable};
+use super::domain::{as_key, from_key, is_plain, narrowed, source};
 use super::{Decorrelator, any_expression, any_part, below, correlation};
 use crate::bind::identity::Identities;
 use crate::bind::plans::round_of;
@@ -34,12 +34,14 @@ pub(super) struct Keyed {
 
 pub(super) struct Pusher<'a> {
     identities: &'a Identities,
+    guards: &'a [Expr],
     /// Once a domain is read from it, it is made repeatable.
     outer: &'a mut LogicalPlan,
     /// Those of `outer` that the correlated plan refers to, in the order of the keys.
     columns: Vec<Column>,
-    /// If not, no key is ever NULL.
-    uses_domain: bool,
+    types: Vec<DataType>,
+    /// The rows that the domain is read from. Until it is needed, no key is ever NULL.
+    source: Option<LogicalPlan>,
     /// The recursive queries that the walk is in. The rows of their rounds carry the keys.
     rounds: Vec<String>,
     /// By their ids before they got keys.
@@ -49,35 +51,54 @@ pub(super) struct Pusher<'a> {
 impl Decorrelator<'_> {
     /// `rows` for all rows of `outer`, and the conditions that join each to its own.
     pub(super) fn for_each_row(self, outer: &mut LogicalPlan, rows: &LogicalPlan) -> Result<(LogicalPlan, Vec<Expr>)> {
-        let mut pusher = Pusher::new(self.identities, outer, rows);
+        let mut pusher = Pusher::new(self, outer, rows)?;
         let keyed = pusher.push(rows)?;
-        Ok((keyed.plan, pusher.same_keys(&keyed.keys)))
+        Ok((keyed.plan, pusher.same_keys(&keyed.keys)?))
     }
 }
 
 /// Whether equal values of these types are also the same value, so that one can stand in for the other.
 fn equal_means_same(inner: &DataType, outer: &DataType) -> bool {
-    let is_plain =
-        !(inner.is_floating() || inner.is_nested() || matches!(inner, DataType::Interval(_) | DataType::Null));
-    (inner == outer && is_plain)
+    (inner == outer && is_plain(inner))
         || (inner.is_integer() && outer.is_integer())
         || (inner.is_string() && outer.is_string())
 }
 
+/// A parameter's type is known only with its value, and so is that of a column which is computed from it.
+fn has_open_types(plan: &LogicalPlan) -> bool {
+    let is_open = |node: &LogicalPlan| {
+        !matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_))
+            && any_expression(node, |part| matches!(part, Expr::Placeholder(_)))
+    };
+    plan.exists(|node| Ok(is_open(node))).unwrap_or(true)
+}
+
 impl<'a> Pusher<'a> {
-    pub fn new(identities: &'a Identities, outer: &'a mut LogicalPlan, correlated: &LogicalPlan) -> Self {
+    pub fn new(
+        Decorrelator { identities, guards }: Decorrelator<'a>,
+        outer: &'a mut LogicalPlan,
+        correlated: &LogicalPlan,
+    ) -> Result<Self> {
         let columns = correlation(correlated, outer.schema());
-        Self { identities, outer, columns, uses_domain: false, rounds: Vec::new(), shared: HashMap::new() }
+        let types =
+            columns.iter().map(|column| Ok(value_of(column).get_type(outer.schema())?)).collect::<Result<_>>()?;
+        Ok(Self { identities, guards, outer, columns, types, source: None, rounds: Vec::new(), shared: HashMap::new() })
     }
 
-    pub fn same_keys(&self, keys: &[Column]) -> Vec<Expr> {
-        let same = if self.uses_domain { is_not_distinct } else { Expr::eq };
-        self.columns.iter().zip(keys).map(|(column, key)| same(value_of(column), value_of(key))).collect()
+    /// Of the outer rows.
+    fn outer_keys(&self) -> Result<Vec<Expr>> {
+        self.columns.iter().zip(&self.types).map(|(column, ty)| as_key(column, ty)).collect()
+    }
+
+    pub fn same_keys(&self, keys: &[Column]) -> Result<Vec<Expr>> {
+        let same = if self.source.is_some() { is_not_distinct } else { Expr::eq };
+        Ok(self.outer_keys()?.into_iter().zip(keys).map(|(own, key)| same(own, value_of(key))).collect())
     }
 
     /// Puts the keys in place of the outer columns.
     pub fn on_keys(&self, expr: Expr, keys: &[Column]) -> Result<Expr> {
-        replace(expr, |part| Some(value_of(&keys[self.place_of(part)?])))
+        let values = keys.iter().zip(&self.types).map(|(key, ty)| from_key(key, ty)).collect::<Result<Vec<_>>>()?;
+        replace(expr, |part| values.get(self.place_of(part)?).cloned())
     }
 
     fn all_on_keys(&self, exprs: &[Expr], keys: &[Column]) -> Result<Vec<Expr>> {
@@ -100,11 +121,17 @@ impl<'a> Pusher<'a> {
     }
 
     fn domain(&mut self) -> Result<Keyed> {
-        if !std::mem::replace(&mut self.uses_domain, true) {
-            *self.outer = repeatable(std::mem::take(self.outer))?;
-        }
+        let rows = match self.source.take() {
+            Some(known) => known,
+            None => self
+                .guards
+                .iter()
+                .try_fold(source(self.outer, &self.columns)?, |rows, guard| narrowed(rows, [guard]))?,
+        };
         let keys = self.fresh_keys();
-        Ok(Keyed { plan: domain(self.outer, &self.columns, &keys)?, keys })
+        let values = self.outer_keys()?.into_iter().zip(&keys).map(|(value, key)| named(value, key)).collect();
+        let values = plans::project(self.source.insert(rows).clone(), values)?;
+        Ok(Keyed { plan: plans::aggregate(values, values_of(&keys), Vec::new())?, keys })
     }
 
     pub fn push(&mut self, plan: &LogicalPlan) -> Result<Keyed> {
@@ -164,7 +191,9 @@ impl<'a> Pusher<'a> {
             conditions.iter().enumerate().find_map(|(index, one)| Some((index, self.equal_value(one, place, input)?)))
         };
         let equal: Option<Vec<_>> = (0..self.columns.len()).map(equal_value).collect();
-        let Some(equal) = equal.filter(|_| !self.is_correlated(input)) else {
+        let Some(equal) =
+            equal.filter(|_| !self.is_correlated(input) && !has_open_types(input) && !has_open_types(self.outer))
+        else {
             let Keyed { plan, keys } = self.push(input)?;
             return Ok(Keyed { plan: plans::filter(plan, self.all_on_keys(&conditions, &keys)?)?, keys });
         };
@@ -189,8 +218,7 @@ impl<'a> Pusher<'a> {
         if any_part(inner, |part| self.place_of(part).is_some() || part.is_volatile_node()) {
             return None;
         }
-        let (own, wanted) =
-            (inner.get_type(input.schema()).ok()?, value_of(&self.columns[place]).get_type(self.outer.schema()).ok()?);
+        let (own, wanted) = (inner.get_type(input.schema()).ok()?, self.types[place].clone());
         let inner = equal_means_same(&own, &wanted).then(|| (**inner).clone())?;
         Some(if own == wanted { inner } else { try_cast(inner, wanted) })
     }
@@ -338,10 +366,9 @@ impl<'a> Pusher<'a> {
 
     fn last_round(&self, scan: &LogicalPlan, name: &str) -> Result<Keyed> {
         let keys = self.fresh_keys();
-        let field = |(column, key): (&Column, &Column)| {
-            Ok(Arc::new(Field::new(&key.name, value_of(column).get_type(self.outer.schema())?, true)))
-        };
-        let more = self.columns.iter().zip(&keys).map(field).collect::<Result<Vec<_>>>()?;
+        let field =
+            |(own, key): (Expr, &Column)| Ok(Arc::new(Field::new(&key.name, own.get_type(self.outer.schema())?, true)));
+        let more = self.outer_keys()?.into_iter().zip(&keys).map(field).collect::<Result<Vec<_>>>()?;
         let fields = scan.schema().fields().iter().cloned().chain(more).collect();
         let plan = plans::last_round(name, &fields)?;
         Ok(Keyed { keys: plan.schema().columns().split_off(scan.schema().fields().len()), plan })

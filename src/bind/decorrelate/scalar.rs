@@ -57,7 +57,7 @@ impl Decorrelator<'_> {
         aggregate: &Aggregate,
         value: Expr,
     ) -> Result<Expr> {
-        let mut pusher = Pusher::new(self.identities, input, whole);
+        let mut pusher = Pusher::new(self, input, whole)?;
         let rows = pusher.push(&aggregate.input)?;
         let (mut calls, mut results) = (Vec::new(), Vec::new());
         for ((call, old), field) in
@@ -81,7 +81,7 @@ impl Decorrelator<'_> {
             calls.push(named(pusher.on_keys(call, &rows.keys)?, &new));
             results.push((old, result));
         }
-        let same_keys = pusher.same_keys(&rows.keys);
+        let same_keys = pusher.same_keys(&rows.keys)?;
         let groups = plans::aggregate(rows.plan, values_of(&rows.keys), calls)?;
         *input = plans::join(input.clone(), groups, JoinType::Left, same_keys)?;
         replace(value, |part| {

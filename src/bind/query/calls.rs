@@ -24,7 +24,6 @@ use super::{Binder, refuse};
 use crate::bind::mentions::column_of_function;
 use crate::bind::names::can_mean;
 use crate::bind::plans::{columns_read, outer_column, replace, value_of};
-use crate::dialect::unify_elements;
 use crate::error::{Error, ErrorClass, Result};
 use crate::table::Type;
 
@@ -113,7 +112,7 @@ impl Binder<'_> {
             Error::of(ErrorClass::RoutineNotFound, format!("this needs the function {name}, which the session lacks"))
         };
         let function = self.tables.context.state.scalar_functions().get(name).ok_or_else(missing)?;
-        unify_elements(Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(function), arguments)), &self.fields)
+        self.settled(Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(function), arguments)))
     }
 
     pub(super) fn call_with<'e>(

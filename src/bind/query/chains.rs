@@ -28,16 +28,24 @@ impl Binder<'_> {
             |op| operator(op).is_ok_and(|op: Operator| op.is_numerical_operators() && op != Operator::IntegerDivide);
         for run in links.chunk_by(|(one, _), (next, _)| one == next || (is_arithmetic(*one) && is_arithmetic(*next))) {
             value = match run[0].0 {
-                op if run.len() > SHORT && is_arithmetic(op) => self.arithmetic(value, run)?,
+                // Its start stays a tree, which may be a key of GROUP BY.
+                op if run.len() > SHORT && is_arithmetic(op) => {
+                    let start = self.tree(value, &run[..SHORT])?;
+                    self.arithmetic(start, &run[SHORT..])?
+                }
                 BinaryOperator::And | BinaryOperator::Or | BinaryOperator::StringConcat if run.len() > SHORT => {
                     self.associative(value, run)?
                 }
-                _ => run.iter().try_fold(value, |left, (op, right)| {
-                    self.expr(right).and_then(|right| self.operation(left, op, right))
-                })?,
+                _ => self.tree(value, run)?,
             };
         }
         Ok(value)
+    }
+
+    fn tree(&mut self, first: Expr, links: &Links) -> Result<Expr> {
+        links
+            .iter()
+            .try_fold(first, |left, (op, right)| self.expr(right).and_then(|right| self.operation(left, op, right)))
     }
 
     /// Makes one call of the links whose operands are numbers, unless an application's planner takes them.
@@ -61,8 +69,7 @@ impl Binder<'_> {
                     }
                     _ => None,
                 };
-                // The first link may give a literal on its left the digits that it has.
-                if let Some((op, right)) = plain.filter(|_| !ops.is_empty() || operands[0].as_literal().is_none()) {
+                if let Some((op, right)) = plain {
                     ops.push(op);
                     operands.push(right);
                     so_far = ty;

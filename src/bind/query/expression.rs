@@ -21,7 +21,7 @@ impl Binder<'_> {
     pub(super) fn value(&mut self, expr: &ast::Expr) -> Result<Expr> {
         let outer = std::mem::take(&mut self.used);
         let mut value = self.expr(expr)?;
-        if self.has_parameters {
+        if self.tables.identities.has_parameters() {
             value = value.infer_placeholder_types(&self.schema()?)?.0;
         }
         self.used = outer;
@@ -118,11 +118,8 @@ impl Binder<'_> {
                 let operand = operand.as_ref().map(|operand| self.boxed(operand)).transpose()?;
                 let branch = |branch: &ast::CaseWhen| Ok((self.boxed(&branch.condition)?, self.boxed(&branch.result)?));
                 let branches = conditions.iter().map(branch).collect::<Result<_>>()?;
-                Expr::Case(Case::new(
-                    operand,
-                    branches,
-                    else_result.as_ref().map(|other| self.boxed(other)).transpose()?,
-                ))
+                let otherwise = else_result.as_ref().map(|other| self.boxed(other)).transpose()?;
+                self.settled(Expr::Case(Case::new(operand, branches, otherwise)))?
             }
             other => self.special_form(other)?,
         })
@@ -173,7 +170,7 @@ impl Binder<'_> {
             }
             Sql::Array(array) => {
                 let (elements, schema) = (self.exprs(&array.elem)?, self.schema()?);
-                self.planned("lists", elements, |planner, raw| planner.plan_array_literal(raw, &schema))
+                self.settled(self.planned("lists", elements, |planner, raw| planner.plan_array_literal(raw, &schema))?)
             }
             Sql::Map(map) => {
                 let entries = self.exprs(map.entries.iter().flat_map(|entry| [&*entry.key, &*entry.value]))?;

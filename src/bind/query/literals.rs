@@ -30,7 +30,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn literal(&mut self, value: &Value) -> Result<Expr> {
-        self.has_parameters |= matches!(value, Value::Placeholder(_));
+        if matches!(value, Value::Placeholder(_)) {
+            self.tables.identities.note_parameter();
+        }
         match value {
             // Only a number without an exponent is an exact decimal.
             Value::Number(digits, _) if digits.contains(['e', 'E']) => {

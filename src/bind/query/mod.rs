@@ -71,12 +71,11 @@ pub(crate) struct Binder<'a> {
     recursions: Vec<(ast::Ident, String)>,
     /// The queries of WITH RECURSIVE whose first rows are being bound.
     unstarted: Vec<ast::Ident>,
-    /// Whether the text is that of a stored view, which may use the names that columns had in an earlier format.
+    /// Whether the text is that of a view of format 1, which goes by the names that columns had then.
     takes_first_names: bool,
     lambda_parameters: Vec<LambdaParameter>,
     /// The columns that the expression which is being bound has read so far.
     used: Vec<Column>,
-    has_parameters: bool,
 }
 
 /// The type of every column so far.
@@ -144,15 +143,14 @@ impl<'a> Binder<'a> {
             takes_first_names: false,
             lambda_parameters: Vec::new(),
             used: Vec::new(),
-            has_parameters: false,
         }
     }
 
     /// For the text of a view.
     pub fn written_for(self, view: Option<&View>) -> Self {
-        let Some(&View { origin, is_new, .. }) = view else { return self };
+        let Some(&View { origin, has_first_names, .. }) = view else { return self };
         let null_ordering = if origin == Origin::Spark { NullOrdering::NullsMin } else { self.null_ordering };
-        Self { takes_first_names: origin == Origin::Stored && !is_new, null_ordering, ..self }
+        Self { takes_first_names: has_first_names, null_ordering, ..self }
     }
 
     /// A whole query, whose columns have the names and the qualifiers that a user would write.
@@ -259,7 +257,17 @@ impl<'a> Binder<'a> {
     }
 
     fn decorrelator(&self) -> Decorrelator<'a> {
-        Decorrelator { identities: &self.tables.identities }
+        Decorrelator { identities: &self.tables.identities, guards: &[] }
+    }
+
+    /// Gives a new expression its final type, on which all that is bound later builds.
+    fn settled(&self, expr: Expr) -> Result<Expr> {
+        let expr = crate::dialect::unify_elements(expr, &self.fields)?;
+        if self.tables.identities.has_parameters() {
+            return Ok(expr);
+        }
+        let schema = self.schema_of(&distinct(plans::columns_read(&expr)))?;
+        crate::dialect::settled(expr, &schema)
     }
 
     fn type_of(&self, expr: &Expr) -> Result<DataType> {

@@ -59,9 +59,13 @@ impl Binder<'_> {
         let schema = self.schema_of(&distinct([&left, &right].into_iter().flat_map(columns_read)))?;
         let raw = RawBinaryExpr { op: op.clone(), left, right };
         match self.offer(raw, |planner, raw| planner.plan_binary_op(raw, &schema))? {
-            Ok(planned) => crate::dialect::unify_elements(planned, &self.fields),
+            Ok(planned) => self.settled(planned),
             Err(RawBinaryExpr { op: BinaryOperator::PGExp, left, right }) => self.call("power", vec![left, right]),
-            Err(RawBinaryExpr { op, left, right }) => Ok(binary_expr(left, operator(&op)?, right)),
+            Err(RawBinaryExpr { op, left, right }) => match binary_expr(left, operator(&op)?, right) {
+                // Of the operators, only this one's type depends on which operand gives way.
+                difference if op == BinaryOperator::Minus => self.settled(difference),
+                other => Ok(other),
+            },
         }
     }
 

@@ -32,9 +32,11 @@ impl Binder<'_> {
         round.columns = round.columns.into_iter().zip(&first.columns).map(relabel).collect();
 
         self.add_with_query(round, alias)?;
-        self.recursions.push((alias.name.clone(), name.clone()));
+        // Format 1 had no checks, and its views keep their rows.
+        let outer = self.recursions.len();
+        self.recursions.extend((!self.takes_first_names).then(|| (alias.name.clone(), name.clone())));
         let next = self.body(right, Order::Unseen);
-        self.recursions.pop();
+        self.recursions.truncate(outer);
         let next = next?;
         match self.with_queries.pop().map_or(0, |query| query.uses) {
             0 => return self.union(vec![first, next], *set_quantifier),

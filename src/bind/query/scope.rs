@@ -61,7 +61,7 @@ impl Labelled {
         })
     }
 
-    fn full_name(&self) -> String {
+    pub fn full_name(&self) -> String {
         let table = self.table.iter().flat_map(|table| &table.written);
         table.chain([&self.label]).map(String::as_str).collect::<Vec<_>>().join(".")
     }

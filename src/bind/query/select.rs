@@ -176,6 +176,11 @@ impl Binder<'_> {
         };
         let (label, table) = match (alias, unbracketed(expr)) {
             (Some(alias), _) => (alias, None),
+            _ if self.takes_first_names
+                && let Some(name) = self.first_name(expr, false)? =>
+            {
+                (name, None)
+            }
             _ if !parts.is_empty() => {
                 let found = self.find(parts)?;
                 found
@@ -193,6 +198,28 @@ impl Binder<'_> {
         Ok(Labelled { table, ..self.labelled(&label, value)? })
     }
 
+    /// The name that a field, a cast or a subquery had in format 1. `None` for other expressions, whose names are alike.
+    fn first_name(&mut self, expr: &ast::Expr, is_cast: bool) -> Result<Option<String>> {
+        let parts = match unbracketed(expr) {
+            ast::Expr::Identifier(name) => std::slice::from_ref(name),
+            ast::Expr::CompoundIdentifier(parts) => parts,
+            ast::Expr::Cast { expr, .. } => {
+                return Ok(self.first_name(expr, true)?.or_else(|| Some(format!("({expr})"))));
+            }
+            ast::Expr::CompoundFieldAccess { .. } => return Ok(Some(expr.to_string())),
+            ast::Expr::Subquery(query)
+                if let Some(SelectItem::UnnamedExpr(only)) =
+                    query.body.as_select().and_then(|inner| inner.projection.first()) =>
+            {
+                return Ok(Some(format!("({only})")));
+            }
+            _ => return Ok(None),
+        };
+        let found = self.find(parts)?;
+        let fields: String = found.fields.iter().map(|field| format!("[{}]", field.value)).collect();
+        Ok((is_cast || !fields.is_empty()).then(|| found.labelled.full_name() + &fields))
+    }
+
     pub(super) fn labelled(&mut self, label: &str, value: Expr) -> Result<Labelled> {
         let column = match value {
             Expr::Column(column) => column,
@@ -207,6 +234,11 @@ impl Binder<'_> {
         // If it is a list, it is bound again, and the definitions that this made are found equal.
         let value = self.value(argument)?;
         match self.type_of(&value)? {
+            DataType::Struct(_) if self.takes_first_names => {
+                let whole = self.first_name(argument, true)?.unwrap_or_else(|| argument.to_string());
+                let longer = |own: Labelled| Labelled { label: format!("{whole}.{}", own.label), ..own };
+                Ok(Some(self.fields_of(value)?.into_iter().map(longer).collect()))
+            }
             DataType::Struct(_) => self.fields_of(value).map(Some),
             _ => Ok(None),
         }

@@ -6,7 +6,9 @@ use datafusion::sql::sqlparser::ast::{Ident, SetExpr, SetOperator, SetQuantifier
 
 use super::scope::{Labelled, choose};
 use super::{Binder, Order, Relation};
+use crate::bind::names::can_mean;
 use crate::bind::plans::{self, named, row_number, value_of, values_of};
+use crate::dialect::settled_union;
 use crate::error::{Error, ErrorClass, Result};
 
 pub(super) fn keeps_repeats(quantifier: SetQuantifier) -> bool {
@@ -29,6 +31,14 @@ pub(super) fn check_same_width(op: SetOperator, left: &Relation, right: &Relatio
 
 pub(super) fn identities(columns: &[Labelled]) -> Vec<Column> {
     columns.iter().map(|one| one.column.clone()).collect()
+}
+
+/// The column of `part` that goes into `wanted`. Another letter case will do, unless one of `all` is spelled just so.
+fn by_name<'p>(wanted: &Labelled, part: &'p Relation, all: &[Labelled]) -> Option<&'p Labelled> {
+    let is_alike = |own: &&Labelled| {
+        can_mean(&Ident::new(&wanted.label), &own.label) && all.iter().all(|other| other.label != own.label)
+    };
+    part.columns.iter().find(|own| own.label == wanted.label).or_else(|| part.columns.iter().find(is_alike))
 }
 
 impl Binder<'_> {
@@ -63,7 +73,11 @@ impl Binder<'_> {
         let mut columns: Vec<Labelled> = Vec::new();
         for (index, part) in parts.iter().enumerate().take(if is_by_name(quantifier) { parts.len() } else { 1 }) {
             for own in &part.columns {
-                if index == 0 || choose(&Ident::new(&own.label), &columns)?.is_none() {
+                if index == 0
+                    || columns
+                        .iter()
+                        .all(|wanted| by_name(wanted, part, &columns).is_none_or(|found| !std::ptr::eq(found, own)))
+                {
                     columns
                         .push(Labelled { column: self.column_for(&own.label, &value_of(&own.column))?, ..own.clone() });
                 }
@@ -76,15 +90,24 @@ impl Binder<'_> {
                     .and_then(|()| part.as_columns(&identities));
             }
             let value = |wanted: &Labelled| {
-                let own = choose(&Ident::new(&wanted.label), &part.columns)?;
+                choose(&Ident::with_quote('"', &wanted.label), &part.columns)?;
+                let own = by_name(wanted, part, &columns);
                 Ok(named(own.map_or(lit(ScalarValue::Null), |own| value_of(&own.column)), &wanted.column))
             };
             plans::project(part.plan.clone(), columns.iter().map(value).collect::<Result<_>>()?)
         };
-        let plan = plans::union(parts.iter().map(input).collect::<Result<_>>()?)?;
+        let plan = self.united(parts.iter().map(input).collect::<Result<_>>()?)?;
         let plan =
             if keeps_repeats(quantifier) { plan } else { plans::aggregate(plan, values_of(&identities), Vec::new())? };
         Ok(Relation { plan, columns })
+    }
+
+    /// The inputs have columns of the same identities, which get their common types.
+    pub(super) fn united(&mut self, inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
+        let plan = plans::union(inputs)?;
+        let plan = if self.tables.identities.has_parameters() { plan } else { settled_union(plan)? };
+        self.fields.0.extend(plan.schema().columns().into_iter().zip(plan.schema().fields().iter().cloned()));
+        Ok(plan)
     }
 
     /// With ALL, the repeats of a row are numbered, so that the third on the left matches only a third on the right.

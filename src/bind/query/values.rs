@@ -34,6 +34,7 @@ impl Binder<'_> {
             let exprs = row.into_iter().zip(&columns).map(|(value, own)| named(value, &own.column)).collect();
             self.decorrelator().node(plans::project(one_row(), exprs)?)
         };
-        Ok(Relation { plan: plans::union(rows.into_iter().map(select).collect::<Result<_>>()?)?, columns })
+        let rows = rows.into_iter().map(select).collect::<Result<_>>()?;
+        Ok(Relation { plan: self.united(rows)?, columns })
     }
 }

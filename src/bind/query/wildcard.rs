@@ -44,7 +44,9 @@ impl Binder<'_> {
         let dropped = excluded(options).iter().map(|name| places(&columns, name)).collect::<Result<Vec<_>>>()?.concat();
         columns = (0..).zip(columns).filter(|(place, _)| !dropped.contains(place)).map(|(_, one)| one).collect();
         for item in options.opt_replace.iter().flat_map(|replace| &replace.items) {
-            for place in places(&columns, std::slice::from_ref(&item.column_name))? {
+            let found = places(&columns, std::slice::from_ref(&item.column_name));
+            // In format 1, a column that is not there was passed over.
+            for place in if self.takes_first_names { found.unwrap_or_default() } else { found? } {
                 columns[place] = self.output(&item.expr, Some(columns[place].label.clone()))?;
             }
         }

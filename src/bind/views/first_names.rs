@@ -27,11 +27,8 @@ pub(super) fn is_generated(name: &str) -> bool {
 
 /// Whether the column that has this label now had that name then.
 pub(crate) fn was_named(label: &str, name: &str) -> bool {
-    let is_field =
-        name.strip_suffix(']').and_then(|start| start.rsplit_once('[')).is_some_and(|(_, field)| field == label);
-    is_field
-        || (is_generated(name) && essence(label) == essence(name))
-        || (name == "subquery" && label.starts_with("(SELECT"))
+    (is_generated(name) && is_generated(label) && essence(label) == essence(name))
+        || (name == "subquery" && label.starts_with('('))
 }
 
 /// Where a subquery had several columns of one name, the later ones were `x:1`, `x:2` and so on.

@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::ast::Query;
 use futures::future::BoxFuture;
 
 pub(crate) use self::first_names::{number_repeats, was_named};
-pub(crate) use self::stored::{FoundView, OWN_PROPERTIES, QUERY_COLUMNS, TABLE_COLUMNS, has_star};
+pub(crate) use self::stored::{FORMAT_VERSION, FoundView, OWN_PROPERTIES, QUERY_COLUMNS, TABLE_COLUMNS, has_star};
 use crate::bind::catalogs::Catalogs;
 use crate::bind::lookup::Loaded;
 use crate::bind::planner::Planner;
@@ -33,6 +33,8 @@ pub(crate) struct View {
     pub catalogs: Catalogs,
     /// True while its own CREATE VIEW tries it out.
     pub is_new: bool,
+    /// Whether it was stored in format 1, when columns without an alias had other names.
+    pub has_first_names: bool,
     pub origin: Origin,
     pub table_columns: TableColumns,
 }

@@ -18,7 +18,9 @@ pub(crate) const QUERY_COLUMNS: &str = "spark.query-column-names";
 
 /// The view's [`TableColumns`](super::TableColumns) as JSON, if its query has a `*`.
 pub(crate) const TABLE_COLUMNS: &str = "nunatak.table-columns";
-pub(crate) const OWN_PROPERTIES: [&str; 2] = [QUERY_COLUMNS, TABLE_COLUMNS];
+/// Which rules its SQL was written for. A view of format 1 lacks it.
+pub(crate) const FORMAT_VERSION: &str = "nunatak.view-format";
+pub(crate) const OWN_PROPERTIES: [&str; 3] = [QUERY_COLUMNS, TABLE_COLUMNS, FORMAT_VERSION];
 
 pub(crate) struct FoundView {
     pub place: Place,
@@ -88,6 +90,7 @@ impl Planner<'_> {
             query: query.map_err(about)?,
             catalogs,
             is_new: false,
+            has_first_names: origin == Origin::Stored && !properties.contains_key(FORMAT_VERSION),
             origin,
             table_columns,
         };
