@@ -118,9 +118,9 @@ async fn keys_prune_a_scan_below_a_join_whose_sides_have_the_same_names() {
          CREATE TABLE wanted AS SELECT 3 AS id",
     )
     .await;
-    let query = "SELECT f.id, d.id FROM facts f JOIN kinds d ON f.k = d.k JOIN wanted w ON w.id = f.id";
-    assert_eq!(lake.run(query).await, ["3 103"]);
-    assert_eq!(lake.metric(query, "files_opened").await.0, 3);
+    let query = "SELECT d.id, f.id FROM kinds d JOIN facts f ON f.k = d.k JOIN wanted w ON w.id = f.id";
+    assert_eq!(lake.run(query).await, ["103 3"]);
+    assert_eq!(lake.metric(query, "files_read").await.0, 3);
 }
 
 #[tokio::test]

@@ -129,5 +129,5 @@ async fn nested_special_forms_are_parsed_at_once() {
         let error = lake.error(&format!("SELECT {}{wrong}{}", before.repeat(20), after.repeat(20))).await;
         assert_error(&error, ErrorKind::InvalidInput, "found");
     }
-    assert_eq!(lake.one(&format!("SELECT {}1{}", "position(chr(48 + ".repeat(18), "), '1')".repeat(18))).await, "1");
+    assert_eq!(lake.one(&format!("SELECT {}1{}", "position(".repeat(20), "::STRING, '1')".repeat(20))).await, "1");
 }
