@@ -1,6 +1,7 @@
 //! Our additions to DataFusion's physical optimizer. They work on any table's plans.
 
 mod cardinality;
+mod distinct_calls;
 mod distinct_views;
 mod few_groups;
 mod joins;
@@ -48,6 +49,10 @@ pub(crate) fn install(
     rules.push(Arc::new(few_groups::FewGroups));
     let planner = Arc::new(shared::SharingPlanner(Arc::clone(state.query_planner())));
     let mut builder = then(state);
-    builder.optimizer().get_or_insert_default().rules.insert(0, Arc::new(shared::PruneShared));
+    let logical = &mut builder.optimizer().get_or_insert_default().rules;
+    logical.insert(0, Arc::new(shared::PruneShared));
+    if let Some(stock) = logical.iter().position(|rule| Stock::SingleDistinct.is(rule.name())) {
+        logical.insert(stock, Arc::new(distinct_calls::DistinctCalls));
+    }
     builder.with_physical_optimizer_rules(rules).with_query_planner(planner)
 }

@@ -36,6 +36,7 @@ mod stacked_windows;
 mod tests;
 mod top_groups;
 mod unproved_orders;
+mod waiting_joins;
 
 use std::sync::Arc;
 
@@ -86,6 +87,10 @@ pub(crate) fn physical_rules(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
     };
     let mut all: Vec<PhysicalRule> = vec![Arc::new(deep_joins::CutJoins)];
     all.extend(rules.into_iter().filter(|rule| top_groups::is_kept(rule.name())).flat_map(guarded));
-    all.extend([Arc::new(deep_joins::RemoveCuts) as _, Arc::new(recursion::RunRounds) as _]);
+    all.extend([
+        Arc::new(deep_joins::RemoveCuts) as _,
+        Arc::new(waiting_joins::NoWaiting) as _,
+        Arc::new(recursion::RunRounds) as _,
+    ]);
     all
 }

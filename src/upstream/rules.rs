@@ -30,6 +30,7 @@ stock_rules! {
     OptimizeProjections = "optimize_projections",
     PushDownFilter = "push_down_filter",
     ReplaceDistinct = "replace_distinct_aggregate",
+    SingleDistinct = "single_distinct_aggregation_to_group_by",
     AggregateStatistics = "aggregate_statistics",
     EnsureRequirements = "EnsureRequirements",
     FilterPushdown = "FilterPushdown",

@@ -130,3 +130,14 @@ async fn rows_that_a_window_has_numbered_are_not_sorted_again() {
     lake.run("SET datafusion.explain.physical_plan_only = true").await;
     assert_eq!(lake.run(query).await.concat().matches("SortExec").count(), 1);
 }
+
+#[tokio::test]
+async fn distinct_values_are_grouped_and_not_kept_in_sets() {
+    let query = "SELECT value % 2 AS k, count(DISTINCT value % 5), max(value) FROM range(99) GROUP BY k ORDER BY k";
+    let lake = Lake::new();
+    assert_eq!(lake.run(query).await, ["0 5 98", "1 5 97"]);
+    lake.run("SET datafusion.explain.physical_plan_only = true").await;
+    let plan = lake.run(&format!("EXPLAIN FORMAT indent {query}")).await.concat();
+    assert!(plan.contains("AggregateExec") && !plan.contains("[count(DISTINCT range"), "{plan}");
+    assert!(plan.contains("count(values of"), "{plan}");
+}

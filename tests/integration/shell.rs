@@ -337,8 +337,9 @@ fn json_keeps_what_is_not_a_finite_number() {
 #[test]
 fn a_signal_is_heard_while_the_optimizer_is_busy() {
     let folder = tempfile::tempdir().unwrap();
-    // DataFusion would take hours over this.
-    let child = spawn(folder.path(), &["-c", &format!("SELECT value{} FROM range(3)", " * 2 / 3".repeat(1000))]);
+    // It folds the constant, and that takes hours.
+    let slow = "SELECT levenshtein(repeat('a', 3000000), repeat('b', 3000000)) FROM range(3)";
+    let child = spawn(folder.path(), &["-c", slow]);
     std::thread::sleep(std::time::Duration::from_secs(3));
     signal(&child, "TERM");
     assert_eq!(finish(child), (143, String::new(), "Cancelled.\n".to_owned()));

@@ -148,6 +148,15 @@ impl Parser<'_> {
         }
         let arguments: Vec<u32> =
             if self.peek(0).token == Token::LParen { self.parenthesized(Self::number)? } else { Vec::new() };
+        // No format has unsigned numbers, so the column gets the type that a query's unsigned column would get.
+        if self.words("UNSIGNED") {
+            return match (name.as_str(), named_type(&name)) {
+                ("TINYINT" | "SMALLINT" | "INT2" | "SHORT" | "BYTE", _) => Ok(Primitive::Int),
+                (_, Some(Primitive::Int)) => Ok(Primitive::Long),
+                (_, Some(Primitive::Long)) => Ok(Primitive::Decimal { precision: 20, scale: 0 }),
+                _ => Err(Error::unsupported(format!("the type {name} UNSIGNED is not supported"))),
+            };
+        }
         let zone = self
             .one_of(&["WITH TIME ZONE", "WITH LOCAL TIME ZONE", "WITHOUT TIME ZONE"])
             .map(|words| words != "WITHOUT TIME ZONE");

@@ -54,9 +54,12 @@ pub(super) fn date_bin(stock: &ScalarUDF, arguments: ScalarFunctionArgs) -> Resu
     let (ScalarValue::IntervalMonthDayNano(Some(stride)), Some(origin)) = (stride, origin) else {
         return Ok(near.into());
     };
-    // Nanoseconds reach no further than DataFusion's function does.
-    if near.null_count() == times.null_count() || matches!(ty, DataType::Timestamp(TimeUnit::Nanosecond, _)) {
+    if near.null_count() == times.null_count() {
         return Ok(near.into());
+    }
+    // Nanoseconds reach no further than DataFusion's function does.
+    if matches!(ty, DataType::Timestamp(TimeUnit::Nanosecond, _)) {
+        return exec_err!("date_bin: a bin starts out of the range of a timestamp in nanoseconds");
     }
     let in_micros = counts(&exact_cast(&times, &with_micros(&ty), false)?)?;
     let bins = in_micros.try_unary::<_, Int64Type, _>(|time| bin(time, stride, origin).ok_or(()));

@@ -7,6 +7,7 @@
 //! - <https://github.com/apache/datafusion/issues/25135>
 //! - <https://github.com/apache/datafusion/issues/25120>
 
+mod distinct_xor;
 mod far_times;
 mod percentile;
 mod repairs;
@@ -22,15 +23,15 @@ use datafusion::execution::SessionStateDefaults;
 use datafusion::functions::core::{coalesce, getfield::GetFieldFunc, nvl::NVLFunc, nvl2::NVL2Func};
 use datafusion::functions::datetime::{current_time::CurrentTimeFunc, date_bin::DateBinFunc, date_part::DatePartFunc};
 use datafusion::functions::datetime::{date_trunc::DateTruncFunc, to_time::ToTimeFunc};
+use datafusion::functions_aggregate::{bit_and_or_xor::bit_xor_udaf, median::Median, percentile_cont::PercentileCont};
 use datafusion::functions_nested::{array_has::ArrayHas, range::Range};
 use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
+use datafusion::logical_expr::{AggregateUDF, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 use datafusion::logical_expr::{ColumnarValue, Documentation, Expr, ExpressionPlacement, ReturnFieldArgs, cast};
-use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 
-pub(crate) use self::percentile::mended_aggregate;
 use self::repairs::{changed, repair};
 use crate::error::{Error, ErrorClass};
 use crate::table::Type;
@@ -59,6 +60,14 @@ pub(crate) fn mended(function: &Arc<ScalarUDF>) -> Option<Arc<ScalarUDF>> {
     ];
     let (_, mend) = mends.into_iter().find(|(is_it, _)| *is_it)?;
     Some(Arc::new(Mended::new(Arc::clone(function), mend).into()))
+}
+
+/// Our version of one of DataFusion's aggregates, if we have one.
+pub(crate) fn mended_aggregate(stock: &Arc<AggregateUDF>) -> Option<Arc<AggregateUDF>> {
+    if stock.inner().is::<Median>() || stock.inner().is::<PercentileCont>() {
+        return Some(Arc::new(percentile::Percentile(Arc::clone(stock)).into()));
+    }
+    (*stock == bit_xor_udaf()).then(|| Arc::new(distinct_xor::BitXor(Arc::clone(stock)).into()))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -10,7 +10,6 @@ use datafusion::arrow::datatypes::{ArrowNativeTypeOp, ArrowPrimitiveType, DataTy
 use datafusion::arrow::datatypes::{Decimal256Type, Float64Type};
 use datafusion::common::utils::SingleRowListArrayBuilder;
 use datafusion::common::{Result, ScalarValue, plan_err};
-use datafusion::functions_aggregate::{median::Median, percentile_cont::PercentileCont};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, EmitTo};
@@ -19,14 +18,8 @@ use datafusion::physical_expr::expressions::Literal;
 
 use crate::table::arrays::{canonical_nans, checked_cast};
 
-/// Our version of one of DataFusion's aggregates, if we have one.
-pub(crate) fn mended_aggregate(stock: &Arc<AggregateUDF>) -> Option<Arc<AggregateUDF>> {
-    let is_mended = stock.inner().is::<Median>() || stock.inner().is::<PercentileCont>();
-    is_mended.then(|| Arc::new(Percentile(Arc::clone(stock)).into()))
-}
-
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Percentile(Arc<AggregateUDF>);
+pub(super) struct Percentile(pub Arc<AggregateUDF>);
 
 /// The type in which values are kept. A decimal has one more digit, for the half between two of them.
 fn working_type(ty: &DataType) -> DataType {

@@ -148,7 +148,7 @@ async fn explain_says_what_stays_on_the_client() {
             "its rows are sent with the plan",
             true,
         ),
-        (&format!("{recursive} SELECT sum(n) FROM r"), "3", "executors do not run WorkTableExec", true),
+        (&format!("{recursive} SELECT sum(n) FROM r"), "3", "executors do not run StreamingTableExec", true),
     ] {
         let plan = lake.run(&format!("EXPLAIN {sql}")).await.pop().unwrap();
         assert!(plan.contains(&format!("ClientExec: on the client ({reason})")), "{plan}");

@@ -8,6 +8,8 @@ add: $number + $number2
 subtract: $number - $number2
 multiply: $number * $number2
 multiply: $decimal * $decimal2
+multiply: $interval * $small
+divide: $interval / $small => none
 divide: $integer / $integer2 => $0 // $1
 divide: $decimal / $number
 divide: $number / $real
@@ -60,6 +62,7 @@ concatenate: $list || $item => none
 contain: $list {{@>|<@}} $list
 like: $text {{LIKE|NOT LIKE|ILIKE|NOT ILIKE}} $like
 like: $text {{LIKE|ILIKE}} $like ESCAPE '\\'
+like: $text {{SIMILAR TO|NOT SIMILAR TO}} $like => none
 match: $text ~ $regex => regexp_matches($0, $1)
 match: $text !~ $regex => NOT regexp_matches($0, $1)
 match: $text ~* $regex => regexp_matches($0, $1, 'i')
