@@ -17,7 +17,8 @@ use crate::iceberg::spec::manifest_list::{self, ManifestFile};
 use crate::iceberg::spec::{Json, manifest};
 use crate::session::Session;
 use crate::storage::Storage;
-use crate::syntax::parser::split_statements;
+use crate::syntax::dialect::{Dialect, Language};
+use crate::syntax::parser::{Reader, split_statements};
 use crate::table::METADATA_TABLES;
 use crate::table::{Column, FileStats, Positions, Table, vector};
 
@@ -116,7 +117,10 @@ async fn sql() {
     let parse = async |input: &[u8]| {
         let text = String::from_utf8_lossy(input);
         split_statements(&text);
-        crate::syntax::parser::parse(&text, &[("name".to_owned(), "db.t".to_owned())].into(), &options).map(drop)
+        let variables = [("name".to_owned(), "db.t".to_owned())].into();
+        let reader = Reader { variables: Some(&variables), ..Reader::new(&options) };
+        let language = Language { dialect: Dialect::Spark, is_legacy: false };
+        Reader { language, ..reader }.statement(&text).map(drop).and(reader.statement(&text).map(drop))
     };
     fuzz(|random| mutated(&seeds, random), parse).await;
 }

@@ -135,6 +135,7 @@ pub use error::{Error, ErrorClass, ErrorKind, Result};
 pub use session::{
     CommitStatus, Parameter, PartitionLayout, Progress, Session, Statement, StatementHandle, StatementKind,
 };
+pub use syntax::dialect::Dialect;
 pub use table::METADATA_TABLES;
 
 /// The scheduler and the executors of a cluster, for a program that starts them itself.

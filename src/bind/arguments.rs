@@ -130,11 +130,8 @@ impl<'p, 'a> Arguments<'p, 'a> {
 
     /// Text that holds an expression. It can use the session's variables.
     pub fn condition(&self, name: &str) -> Result<Option<Expr>> {
-        let Planner { environment, state, .. } = self.planner;
-        let parse = |text: String| {
-            parser::parse_condition(&text, &environment.variables, state.config_options())
-                .map_err(|error| error.about(&text))
-        };
+        let parse =
+            |text: String| self.planner.read(|reader| reader.expression(&text)).map_err(|error| error.about(&text));
         self.text(name)?.map(parse).transpose().context(|| self.about(name))
     }
 

@@ -10,9 +10,12 @@ use datafusion::sql::sqlparser::ast;
 
 use crate::bind::context::Context;
 use crate::bind::mentions::Mentions;
-use crate::bind::planner::{Planner, Tables};
+use crate::bind::planner::Planner;
 use crate::dml::assign;
 use crate::error::{Error, Result};
+use crate::functions::spark::{self, Typed};
+use crate::syntax::parser::Reader;
+use crate::syntax::statement::{Planned, Statement};
 use crate::table::{Field, Primitive, Type};
 
 impl Planner<'_> {
@@ -24,12 +27,43 @@ impl Planner<'_> {
                 "a subquery cannot stand where a constant is needed; run it first, and give its value",
             ));
         }
-        Tables::new(self.state).row_expression(&[], &DFSchema::empty(), &expr)
+        self.no_tables().row_expression(&[], &DFSchema::empty(), &expr)
+    }
+
+    /// Reads a text with the session's dialect and its variables.
+    pub fn read<T>(&self, read: impl FnOnce(Reader) -> Result<T>) -> Result<T> {
+        let text_of = |expr| {
+            let value = self.evaluate(expr, None)?;
+            value.try_as_str().flatten().map(str::to_owned).ok_or_else(|| Error::invalid("IDENTIFIER takes a string"))
+        };
+        let variables = Some(&self.environment.variables);
+        read(Reader { variables, text_of: Some(&text_of), ..Reader::new(self.state.config_options()) })
+    }
+
+    /// A query or a write that is to be planned once more.
+    pub fn parse_again(&self, sql: &str) -> Result<Planned> {
+        match self.read(|reader| reader.statement(sql))? {
+            Statement::Plan(statement) => Ok(statement),
+            _ => Err(Error::invalid("only a query or a write can be run again")),
+        }
+    }
+
+    /// An expression without columns, as the literal that Spark's dialect would give it.
+    pub fn spark_constant(&self, expr: ast::Expr) -> Result<Typed> {
+        let value = Typed::of(self.without_columns(expr)?, &DFSchema::empty())?;
+        spark::Context::new(self.state)?.folded(value)
     }
 
     /// An expression without columns, folded to a literal if it can be.
     pub fn constant(&self, expr: ast::Expr) -> Result<Expr> {
-        Ok(Context::new(self.state).fold(self.without_columns(expr)?)?)
+        let folded = Context::new(self.state).fold(self.without_columns(expr)?)?;
+        // A count or a version is a BIGINT in either dialect.
+        Ok(match folded.as_literal() {
+            Some(ScalarValue::Int32(Some(number))) if self.language().is_spark() => {
+                datafusion::logical_expr::lit(i64::from(*number))
+            }
+            _ => folded,
+        })
     }
 
     /// Its value, as `field` would store it if given.

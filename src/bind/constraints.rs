@@ -6,34 +6,35 @@ use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast;
 
 use super::context::Context;
 use super::names::Binding;
 use super::planner::{Planner, Tables};
-use super::views::spark;
 use crate::error::{Context as _, Error, Result};
 use crate::scan::Provider;
+use crate::syntax::dialect::{Dialect, Language};
+use crate::syntax::parser::Reader;
 use crate::table::{Check, Constraint, Table};
 
 impl Planner<'_> {
     /// A constraint's text is Spark's SQL, since Spark enforces it too.
     pub fn condition_of(&self, constraint: &Constraint, table: &dyn Table) -> Result<Expr> {
-        crate::syntax::parser::check_is_one_expression(&constraint.sql)?;
-        let query = spark::parse(&format!("SELECT 1 WHERE ({})", constraint.sql), self.state.config_options())?;
-        let ast::SetExpr::Select(select) = *query.body else { return Err(Error::invalid("it is no condition")) };
-        let condition = select.selection.ok_or_else(|| Error::invalid("it is no condition"))?;
+        let language = Language { dialect: Dialect::Spark, ..self.language() };
+        let condition = Reader { language, ..Reader::new(self.state.config_options()) }.expression(&constraint.sql)?;
         let schema = Arc::new(table.schema().to_arrow(self.zone()));
         let name = vec!["t".to_owned()];
         let binding = Binding::of(name.clone(), name, schema.fields(), 0);
         let columns = DFSchema::try_from_qualified_schema("t", &schema)?;
-        let condition = Tables::new(self.state).row_expression(&[binding], &columns, &condition)?;
+        let condition = Tables { language, objects: Arc::default(), ..self.no_tables() }.row_expression(
+            &[binding],
+            &columns,
+            &condition,
+        )?;
         if !Provider::can_evaluate(&condition) {
             return Err(Error::invalid("it can have no subquery and no random value"));
         }
         let no_rows = provider_as_source(Arc::new(MemTable::try_new(schema, vec![Vec::new()])?));
         let plan = LogicalPlanBuilder::scan(TableReference::bare("t"), no_rows, None)?.filter(condition)?.build()?;
-        spark::check(&plan)?;
         match self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {})? {
             LogicalPlan::Filter(filter) => {
                 Ok(Context::new(self.state).simplify(filter.predicate, filter.input.schema())?)

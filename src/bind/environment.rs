@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::ast::{Expr, Ident};
 
 use super::catalogs::Catalogs;
-use super::names::pick;
+use super::names::{can_mean, pick};
 use super::views::View;
 use crate::error::{Error, ErrorClass, Result};
+use crate::functions::spark::Typed;
+use crate::syntax::statement::SqlFunction;
 use crate::table::Transaction;
 
 /// What statements change in a session. Each statement works on the one that it began with.
@@ -17,6 +19,7 @@ pub(crate) struct Environment {
     pub catalogs: Catalogs,
     pub views: Vec<Arc<View>>,
     pub variables: HashMap<String, String>,
+    pub objects: Arc<SessionObjects>,
     pub overwrites_dynamically: bool,
     pub wap_branch: Option<String>,
     /// The snapshot properties that the session adds to every commit.
@@ -25,12 +28,38 @@ pub(crate) struct Environment {
     pub is_read_only: bool,
 }
 
+/// The variables and the functions that Spark's dialect gives a session.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SessionObjects {
+    /// The arguments of an EXECUTE IMMEDIATE are among them, under names such as `$1`.
+    pub variables: Vec<Variable>,
+    pub functions: Vec<Arc<SqlFunction>>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Variable {
+    pub name: String,
+    pub value: Typed,
+    pub default: Option<Expr>,
+}
+
+impl SessionObjects {
+    pub fn variable(&self, name: &Ident) -> Option<&Variable> {
+        self.variables.iter().rfind(|own| can_mean(name, &own.name))
+    }
+
+    pub fn function(&self, name: &str) -> Option<&Arc<SqlFunction>> {
+        self.functions.iter().find(|own| can_mean(&own.name, name))
+    }
+}
+
 impl Environment {
     pub fn new(catalogs: Catalogs) -> Self {
         Self {
             catalogs,
             views: Vec::new(),
             variables: HashMap::new(),
+            objects: Arc::default(),
             overwrites_dynamically: false,
             wap_branch: None,
             summary: BTreeMap::new(),

@@ -11,8 +11,9 @@ use super::columns::{ColumnDescription, describe_field, describe_schema, describ
 use super::objects::{Object, ObjectKind};
 use crate::bind::catalogs::Place;
 use crate::bind::names::{can_mean, quoted};
-use crate::bind::planner::{Planner, select_all};
+use crate::bind::planner::Planner;
 use crate::error::Result;
+use crate::syntax::trees::select_all;
 use crate::table::report::{rows, texts};
 
 const NAME: &str = "information_schema";
@@ -126,7 +127,7 @@ async fn load(planner: &mut Planner<'_>, Listed { kind, name }: &Listed, needs_c
             }
         }
         Kind::Temporary if needs_columns => {
-            let plan = Box::pin(planner.query(select_all(vec![quoted(name)].into())?)).await?;
+            let plan = Box::pin(planner.query(select_all(vec![quoted(name)].into()))).await?;
             details.columns = describe_schema(plan.schema().as_arrow());
         }
         Kind::Temporary => {}

@@ -11,6 +11,8 @@ use crate::table::MetadataColumn;
 pub(crate) struct Mentions {
     pub tables: Vec<(ObjectName, Option<TableFunctionArgs>)>,
     pub metadata_columns: Vec<MetadataColumn>,
+    /// The names of the calls, in lower case, since a function of the session's can name more tables.
+    pub functions: Vec<String>,
     /// One for each query that the walk is in.
     scopes: Vec<WithScope>,
 }
@@ -53,6 +55,11 @@ impl Mentions {
         self.add(with);
     }
 
+    fn add_function(&mut self, name: &ObjectName) {
+        let name = name.0.last().and_then(|last| last.as_ident()).map(|last| last.value.to_lowercase());
+        self.functions.extend(name.filter(|name| !self.functions.contains(name)));
+    }
+
     fn add_column(&mut self, written: &Ident) {
         let column = MetadataColumn::ALL.into_iter().find(|column| can_mean(written, column.name()));
         self.metadata_columns.extend(column.filter(|column| !self.metadata_columns.contains(column)));
@@ -75,6 +82,9 @@ impl Visitor for Mentions {
 
     fn leave_table(&mut self, factor: &mut TableFactor) {
         let TableFactor::Table { name, args, .. } = factor else { return };
+        if args.is_some() {
+            self.add_function(name);
+        }
         let mut with_queries = self.scopes.iter().flat_map(|scope| scope.names.iter().take(scope.visible));
         let is_with_query =
             matches!(&name.0[..], [only] if args.is_none() && with_queries.any(|own| only.as_ident() == Some(own)));
@@ -90,6 +100,7 @@ impl Visitor for Mentions {
             Expr::Function(call) if let Some(column) = column_of_function(&call.name.to_string()) => {
                 self.add_column(&Ident::new(column.name()))
             }
+            Expr::Function(call) => self.add_function(&call.name),
             _ => {}
         }
         Ok(())

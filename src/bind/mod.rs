@@ -10,6 +10,7 @@ mod constant;
 mod constraints;
 mod context;
 mod copy;
+mod data_sources;
 pub(crate) mod decorrelate;
 pub(crate) mod environment;
 mod health;

@@ -13,7 +13,7 @@ use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFu
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, Ident, Query};
 
-use super::environment::Environment;
+use super::environment::{Environment, SessionObjects};
 use super::identity::Identities;
 use super::objects::{Accesses, Object, ObjectKind};
 use super::query::Binder;
@@ -30,8 +30,11 @@ use crate::catalog::{FORMATS, any_format};
 use crate::error::{Error, Result};
 use crate::files::{self, Format};
 use crate::scan::Provider;
+use crate::syntax::dialect::Language;
 use crate::syntax::parser::{TIMESTAMP_AS_OF, VERSION_AS_OF};
+use crate::syntax::statement::RoutineBody;
 use crate::syntax::statement::display_name;
+use crate::syntax::trees::{format_of_source, select_all};
 use crate::table::zone::time_zone;
 use crate::table::{CommitContext, METADATA_TABLES, MetadataColumn, Table, Transaction, Version};
 
@@ -65,6 +68,10 @@ pub(crate) struct Tables<'a> {
     /// The WITH before a statement that writes.
     pub with: Option<ast::With>,
     pub context: Context<'a>,
+    pub language: Language,
+    pub objects: Arc<SessionObjects>,
+    /// The current catalog, and the levels of the current namespace.
+    pub namespace: Vec<String>,
     pub identities: Arc<Identities>,
 }
 
@@ -102,6 +109,29 @@ impl<'a> Planner<'a> {
         time_zone(self.state.config_options())
     }
 
+    /// That of the innermost view that is being planned, or else the session's.
+    pub fn language(&self) -> Language {
+        self.views_in_progress.last().map_or_else(|| Language::of(self.state.config_options()), |view| view.language)
+    }
+
+    /// What an expression that names no table is bound with.
+    pub fn no_tables(&self) -> Tables<'a> {
+        Tables {
+            known: HashMap::new(),
+            with: None,
+            context: Context::new(self.state),
+            language: self.language(),
+            // A stored view means the same in every session.
+            objects: if self.origin() == Origin::Session {
+                Arc::clone(&self.environment.objects)
+            } else {
+                Arc::default()
+            },
+            namespace: self.environment.catalogs.current.path(),
+            identities: Arc::default(),
+        }
+    }
+
     pub async fn query(&mut self, mut query: Box<Query>) -> Result<LogicalPlan> {
         let mut mentions = Mentions::default();
         mentions.add(&mut query);
@@ -125,7 +155,7 @@ impl<'a> Planner<'a> {
             DataFusionStatement::CopyTo(copy) => {
                 self.accesses.writes.insert(Object::path(&copy.target));
                 let query = match &copy.source {
-                    CopyToSource::Relation(name) => select_all(name.clone())?,
+                    CopyToSource::Relation(name) => select_all(name.clone()),
                     CopyToSource::Query(query) => query.clone(),
                 };
                 return self.bound_copy(copy.clone(), query).await;
@@ -146,11 +176,21 @@ impl<'a> Planner<'a> {
     }
 
     pub async fn load(&mut self, mentions: &mut Mentions) -> Tables<'a> {
-        let mut tables = Tables { identities: Arc::clone(&self.identities), ..Tables::new(self.state) };
+        let mut tables = Tables { identities: Arc::clone(&self.identities), ..self.no_tables() };
         // A view does not see the WITH of the statement that uses it.
         if let Some(mut with) = self.with.clone().filter(|_| self.views_in_progress.is_empty()) {
             mentions.add_with(&mut with);
             tables.with = Some(with);
+        }
+        // The list grows as it is walked.
+        let mut walked = 0;
+        while let Some(name) = mentions.functions.get(walked) {
+            walked += 1;
+            match tables.objects.function(name).map(|function| function.body.clone()) {
+                Some(RoutineBody::Scalar(mut value)) => mentions.add(&mut value),
+                Some(RoutineBody::Table { mut query, .. }) => mentions.add(&mut query),
+                None => {}
+            }
         }
         for (name, arguments) in &mentions.tables {
             let key = factor_key(name, arguments.as_ref());
@@ -174,6 +214,9 @@ impl<'a> Planner<'a> {
                 (_, Some((clause, _)), _) => {
                     Err(Error::invalid(format!("{clause} takes a table, and {} is a function", display_name(&name))))
                 }
+                (Some(arguments), ..) if let Some(format) = format_of_source(&name) => {
+                    Box::pin(self.data_source(format, arguments)).await
+                }
                 (Some(arguments), ..) if is(TABLE_CHANGES) => self.table_changes(arguments).await,
                 (Some(arguments), ..) if is(TABLE_HEALTH) => self.health_source(arguments).await,
                 (Some(arguments), _, Some(format)) => {
@@ -185,7 +228,8 @@ impl<'a> Planner<'a> {
                     })
                 }
                 _ => {
-                    self.reads_once |= !["generate_series", "range", "unnest"].into_iter().any(is);
+                    let registered = self.state.table_functions().keys().any(|own| is(own));
+                    self.reads_once |= registered && !["generate_series", "range"].into_iter().any(is);
                     continue;
                 }
             };
@@ -373,11 +417,7 @@ fn time_travel(argument: &FunctionArg) -> Option<(&str, &ast::Expr)> {
     Some((name?.value.as_str(), value)).filter(|(name, _)| [VERSION_AS_OF, TIMESTAMP_AS_OF].contains(name))
 }
 
-impl<'a> Tables<'a> {
-    pub fn new(state: &'a SessionState) -> Self {
-        Self { known: HashMap::new(), with: None, context: Context::new(state), identities: Arc::default() }
-    }
-
+impl Tables<'_> {
     /// An expression on one row of `schema`, whose tables are `bindings`.
     pub fn row_expression(&self, bindings: &[Binding], schema: &DFSchema, expr: &ast::Expr) -> Result<Expr> {
         Binder::new(self).row_expression(expr, bindings, schema)
@@ -399,17 +439,4 @@ pub(crate) fn table_reference(reference: &[String]) -> TableReference {
         [schema, table] => TableReference::partial(schema.as_str(), table.as_str()),
         other => TableReference::bare(other.concat()),
     }
-}
-
-/// `SELECT * FROM name`.
-pub(crate) fn select_all(name: ast::ObjectName) -> Result<Box<Query>> {
-    let dialect = datafusion::sql::sqlparser::dialect::GenericDialect;
-    let mut query =
-        datafusion::sql::sqlparser::parser::Parser::new(&dialect).try_with_sql("SELECT * FROM t")?.parse_query()?;
-    if let ast::SetExpr::Select(select) = &mut *query.body
-        && let [ast::TableWithJoins { relation: ast::TableFactor::Table { name: own, .. }, .. }] = &mut select.from[..]
-    {
-        *own = name;
-    }
-    Ok(query)
 }

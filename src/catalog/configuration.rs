@@ -20,6 +20,7 @@ pub(crate) struct Configuration {
     /// A fault in one is reported only when it is used.
     pub catalogs: BTreeMap<String, Result<CatalogOptions>>,
     pub storage: Options,
+    pub dialect: Option<String>,
     pub warnings: Vec<Error>,
 }
 
@@ -124,11 +125,14 @@ impl Configuration {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             malformed(path, "TOML", before.matches('\n').count() + 1)
         })?;
-        let is_section =
-            |(key, value): &(&String, &Json)| ["catalog", "storage"].contains(&key.as_str()) && value.is_object();
+        self.dialect = file["dialect"].as_str().map(str::to_owned);
+        let is_section = |(key, value): &(&String, &Json)| match key.as_str() {
+            "dialect" => value.is_string(),
+            other => ["catalog", "storage"].contains(&other) && value.is_object(),
+        };
         if let Some((key, _)) = file.as_object().into_iter().flatten().find(|entry| !is_section(entry)) {
             return Err(Error::invalid(format!(
-                "{} has {key}, and its sections are [catalog.NAME] and [storage]",
+                "{} has {key}, and its sections are [catalog.NAME] and [storage], after the key dialect",
                 path.display()
             )));
         }

@@ -7,7 +7,7 @@ use crate::bind::objects::{Object, ObjectKind};
 use crate::bind::planner::Planner;
 use crate::catalog::Named;
 use crate::error::Result;
-use crate::syntax::statement::{Command, CreateTable};
+use crate::syntax::statement::{Command, CreateTable, SessionChange};
 
 fn as_written(name: &[Ident]) -> Vec<String> {
     name.iter().map(|part| part.value.clone()).collect()
@@ -50,7 +50,10 @@ impl Planner<'_> {
                 Some((object, _)) => object,
                 None => return Ok(()),
             },
-            Command::Attach { .. }
+            // What it reads must be known before it runs.
+            Command::Session(SessionChange::Assign { query, .. }) => return self.query(query.clone()).await.map(drop),
+            Command::Session(_)
+            | Command::Attach { .. }
             | Command::Detach { .. }
             | Command::Use(_)
             | Command::Begin

@@ -47,6 +47,7 @@ impl Planner<'_> {
             Command::Attach { .. }
             | Command::Detach { .. }
             | Command::Use(_)
+            | Command::Session(_)
             | Command::Begin
             | Command::Commit
             | Command::Rollback

@@ -7,7 +7,6 @@ use datafusion::logical_expr::LogicalPlan;
 use super::create_table::PendingTable;
 use crate::bind::planner::Planner;
 use crate::error::{Error, Result};
-use crate::syntax::parser;
 use crate::syntax::statement::{Planned, Properties};
 use crate::table::{IDEMPOTENCY_KEY, check_snapshot_property, half_seen_commit};
 
@@ -42,7 +41,7 @@ impl Planner<'_> {
                 )));
             }
             *self = Self { commit: self.commit.clone(), ..Self::new(self.environment, self.state) };
-            statement = parser::parse_planned(sql, &self.environment.variables, self.state.config_options())?;
+            statement = self.parse_again(sql)?;
             tries += 1;
         }
     }

@@ -7,10 +7,10 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use crate::bind::columns::find_field;
 use crate::bind::planner::Planner;
 use crate::bind::views::{
-    FORMAT_VERSION, FoundView, OWN_PROPERTIES, Origin, QUERY_COLUMNS, TABLE_COLUMNS, View, has_star,
+    FORMAT_VERSION, FoundView, OWN_PROPERTIES, Origin, QUERY_COLUMNS, SPARK_DIALECT, TABLE_COLUMNS, View, has_star,
+    tokens_of,
 };
 use crate::error::{Context, Error, Result};
-use crate::syntax::parser;
 use crate::syntax::statement::{CreateView, PropertyChanges};
 use crate::table::{Definition, Field, OWN_DIALECT, Schema, Type, ViewVersion};
 
@@ -18,7 +18,9 @@ impl Planner<'_> {
     pub(super) async fn store_view(&mut self, create: CreateView) -> Result<()> {
         let CreateView { name, or_replace, if_not_exists, columns, properties: stated, query, text } = create;
         let text = text.ok_or_else(|| Error::internal("a temporary view was sent to a catalog"))?;
-        if let Some(parameter) = parser::tokens(&text).iter().find(|token| matches!(token, Token::Placeholder(_))) {
+        let language = self.language();
+        let tokens = tokens_of(&text, language);
+        if let Some(parameter) = tokens.iter().find(|token| matches!(token, Token::Placeholder(_))) {
             return Err(Error::unsupported(format!("a stored view cannot have the parameter {parameter}")));
         }
         let (home, written) = self.catalogs.new_home(&name).await?;
@@ -37,6 +39,7 @@ impl Planner<'_> {
             is_new: true,
             has_first_names: false,
             origin: Origin::Stored,
+            language,
             table_columns: Default::default(),
         };
         let (plan, table_columns) = self.plan_view(&view).await?;
@@ -58,13 +61,15 @@ impl Planner<'_> {
         properties.insert(QUERY_COLUMNS.to_owned(), query_columns.join(","));
         properties.insert(FORMAT_VERSION.to_owned(), "2".to_owned());
         properties.remove(TABLE_COLUMNS);
-        properties
-            .extend(has_star(&text).then(|| (TABLE_COLUMNS.to_owned(), serde_json::json!(table_columns).to_string())));
+        properties.extend(
+            (has_star(&tokens) && !language.is_spark())
+                .then(|| (TABLE_COLUMNS.to_owned(), serde_json::json!(table_columns).to_string())),
+        );
 
         let current = &self.catalogs.current;
         let version = ViewVersion {
             columns: numbered.schema,
-            queries: vec![(OWN_DIALECT.to_owned(), text)],
+            queries: vec![(if language.is_spark() { SPARK_DIALECT } else { OWN_DIALECT }.to_owned(), text)],
             default_catalog: Some(current.catalog().name().to_owned()).filter(|name| name != home.catalog().name()),
             default_namespace: current.namespace.clone(),
         };

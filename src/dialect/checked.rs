@@ -12,8 +12,8 @@ use datafusion::logical_expr::{ColumnarValue, Expr, Operator, ReturnFieldArgs};
 use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 use datafusion::physical_expr_common::datum::apply;
 
-use super::decimal::decimal_arithmetic;
 use super::operators::reduced_scale;
+use crate::functions::decimal::decimal_arithmetic;
 use crate::table::casts::exact_cast;
 use crate::table::wire::any_arguments;
 

@@ -16,7 +16,6 @@ mod arithmetic;
 mod calls;
 mod checked;
 mod coercion;
-mod decimal;
 mod decimal_sum;
 mod guards;
 mod intervals;

@@ -13,7 +13,7 @@ use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Sig
 use datafusion::physical_expr_common::datum::apply;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-use super::decimal::decimal_arithmetic;
+use crate::functions::decimal::decimal_arithmetic;
 use crate::functions::scaled_interval;
 
 const MAX_PRECISION: i16 = 38;

@@ -131,6 +131,7 @@ impl EngineBuilder {
             attached: Mutex::default(),
             configured: configuration.catalogs,
             connected: Mutex::default(),
+            dialect: configuration.dialect,
             warnings: configuration.warnings,
             admission,
             runtime,

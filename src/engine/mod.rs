@@ -59,6 +59,8 @@ struct Shared {
     configured: BTreeMap<String, Result<CatalogOptions>>,
     /// Those of the configured catalogs that a session has needed.
     connected: Mutex<HashMap<String, Attached>>,
+    /// The name of the dialect that the user's configuration gives each new session.
+    dialect: Option<String>,
     warnings: Vec<Error>,
     admission: Admission,
     runtime: Handle,
@@ -112,6 +114,10 @@ impl Engine {
     /// The faults in the user's configuration files that the engine could open in spite of.
     pub fn configuration_warnings(&self) -> &[Error] {
         &self.0.warnings
+    }
+
+    pub(crate) fn configured_dialect(&self) -> Option<&str> {
+        self.0.dialect.as_deref()
     }
 
     /// Waits up to five seconds for the files of failed writes to leave their buckets. Call it before the process exits.

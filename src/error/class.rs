@@ -89,6 +89,22 @@ classes! {
     ArithmeticOverflow = InvalidInput "ARITHMETIC_OVERFLOW" "22003",
     /// A value cannot be converted to another type.
     InvalidCast = InvalidInput "CAST_INVALID_INPUT" "22018",
+    /// A value is out of the range of the type that it is cast to.
+    CastOverflow = InvalidInput "CAST_OVERFLOW" "22003",
+    /// A function or an operator cannot take arguments of these types.
+    TypeMismatch = InvalidInput "DATATYPE_MISMATCH" "42K09",
+    /// A function has too few arguments, or too many.
+    WrongNumberOfArguments = InvalidInput "WRONG_NUM_ARGS" "42605",
+    /// An array has no element at that position.
+    InvalidArrayIndex = InvalidInput "INVALID_ARRAY_INDEX" "22003",
+    /// A map would have one key twice.
+    DuplicatedMapKey = InvalidInput "DUPLICATED_MAP_KEY" "23505",
+    /// A text does not fit the pattern of a date or a timestamp.
+    CannotParseTimestamp = InvalidInput "CANNOT_PARSE_TIMESTAMP" "22007",
+    /// JSON, CSV or XML does not fit its schema, and the mode is FAILFAST.
+    MalformedRecord = InvalidInput "MALFORMED_RECORD_IN_PARSING" "22023",
+    /// The statement called `raise_error`, or an `assert_true` failed.
+    UserRaised = InvalidInput "USER_RAISED_EXCEPTION" "P0001",
     /// A row has NULL in a NOT NULL column.
     NotNullViolation = InvalidInput "NOT_NULL_CONSTRAINT_VIOLATION" "23502",
     /// A row breaks a CHECK constraint.

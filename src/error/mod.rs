@@ -137,6 +137,12 @@ impl Error {
         if self.span().is_some() { self } else { self.about(written) }
     }
 
+    /// Adds what the user can do about it.
+    pub(crate) fn advising(mut self, advice: &str) -> Self {
+        self.message += &format!("; {advice}");
+        self
+    }
+
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
         if self.kind() != kind {
             self.class = kind.general_class();

@@ -3,9 +3,11 @@
 mod at_most_one;
 mod audit;
 mod cast;
+pub(crate) mod decimal;
 mod geo;
 mod intervals;
 mod similar_to;
+pub(crate) mod spark;
 mod timestamps;
 mod transform;
 mod variant;

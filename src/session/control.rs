@@ -16,6 +16,7 @@ use crate::command::after_commit::follow_commit;
 use crate::error::{Context, Error, ErrorClass, Result};
 use crate::files::ExternalTable;
 use crate::storage::StorageProperties;
+use crate::syntax::dialect::Language;
 use crate::syntax::statement::{Command, CreateView, display_name};
 use crate::table::Transaction;
 use crate::table::zone::time_zone;
@@ -44,6 +45,7 @@ impl Session {
                 self.update(|environment| environment.catalogs.current = place);
                 Ok(())
             }
+            Command::Session(change) => Box::pin(self.change_objects(change, planner)).await,
             Command::Begin => self.update(|environment| match environment.transaction {
                 Some(_) => Err(out_of_order("a transaction is open already")),
                 None => {
@@ -146,6 +148,7 @@ impl Session {
             is_new: false,
             has_first_names: false,
             origin: Origin::Session,
+            language: Language::of(state.config_options()),
             table_columns: Default::default(),
         };
         let replace = |environment: &mut Environment| {

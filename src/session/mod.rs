@@ -9,11 +9,13 @@ mod execute;
 mod frame;
 mod handle;
 mod layout;
+mod objects;
 mod open;
 mod parameters;
 mod prepare;
 mod rerun;
 mod settings;
+mod spark_settings;
 mod statement;
 mod temporary;
 
@@ -23,7 +25,7 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::dataframe::DataFrame;
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::prelude::SessionContext;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -45,6 +47,7 @@ use crate::engine::Engine;
 use crate::error::{Error, Result, task_failed};
 use crate::scan::Provider;
 use crate::storage::Storage;
+use crate::syntax::dialect::{Dialect, Language};
 use crate::syntax::parser;
 use crate::syntax::statement::{Planned, Statement as Tree};
 use crate::table::zone::time_zone;
@@ -130,12 +133,7 @@ impl Session {
 
     fn prepared(&self, sql: &str) -> BoxFuture<'static, Result<Prepared>> {
         let (session, sql) = (self.share(), Arc::<str>::from(sql));
-        Box::pin(async move {
-            let parse = |environment: &Environment, state: &SessionState| {
-                parser::parse(&sql, &environment.variables, state.config_options())
-            };
-            Prepared::new(session, Arc::clone(&sql), parse).await.map_err(|error| located(error, &sql))
-        })
+        Box::pin(async move { Prepared::of_sql(session, Arc::clone(&sql)).await.map_err(|error| located(error, &sql)) })
     }
 
     /// Does a statement's immediate work, and gives the rest as a `DataFrame`.
@@ -208,10 +206,14 @@ impl Session {
     #[inline(never)]
     fn boxed_append(&self, table: String, batches: SendableRecordBatchStream) -> BoxFuture<'static, Result<DataFrame>> {
         let rows = Arc::new(StreamTable::new("the source", batches));
-        let parse = move |_: &Environment, state: &SessionState| {
-            Ok(Tree::Plan(Planned::Append(parser::parse_name(&table, state.config_options())?, Arc::clone(&rows) as _)))
+        let parse = move |planner: &Planner| {
+            Ok(Tree::Plan(Planned::Append(
+                parser::parse_name(&table, planner.state.config_options())?,
+                Arc::clone(&rows) as _,
+            )))
         };
-        self.frame_of(Box::pin(Prepared::new(self.share(), "".into(), parse)), "".into())
+        let now = (self.environment(), self.context.state());
+        self.frame_of(Box::pin(Prepared::new(self.share(), now, "".into(), parse)), "".into())
     }
 
     /// Makes a stream the table `name`, which one statement can read, such as a MERGE as its source.
@@ -238,6 +240,16 @@ impl Session {
     /// Statements and providers from before, and the changes of an open transaction, are not affected.
     pub fn set_read_only(&self) {
         self.update(|environment| environment.is_read_only = true);
+    }
+
+    /// Does what `SET nunatak.dialect` does: chooses the SQL of later statements.
+    pub fn set_dialect(&self, dialect: Dialect) {
+        settings::change_language(&self.context, |language| language.dialect = dialect);
+    }
+
+    /// The SQL that it speaks now.
+    pub fn dialect(&self) -> Dialect {
+        Language::of(self.context.state_ref().read().config_options()).dialect
     }
 
     /// Binds `$name` in later statements to a string.

@@ -15,7 +15,7 @@ use crate::bind::catalogs::Catalogs;
 use crate::bind::decorrelate::Decorrelate;
 use crate::bind::environment::Environment;
 use crate::engine::{Engine, EngineBuilder, LimitSource};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::storage::Storage;
 use crate::{dialect, optimizer};
 
@@ -96,6 +96,10 @@ impl Session {
             catalogs.attach(attached)?;
         }
         let environment = Arc::new(Mutex::new(Arc::new(Environment::new(catalogs))));
-        Ok(Self { engine, context: SessionContext::new_with_state(state), environment, storage })
+        let session = Self { engine, context: SessionContext::new_with_state(state), environment, storage };
+        if let Some(name) = session.engine.configured_dialect() {
+            session.set_dialect(name.parse().context(|| "the configuration file")?);
+        }
+        Ok(session)
     }
 }

@@ -18,6 +18,8 @@ use crate::command::create_table::PendingTable;
 use crate::command::plan::Bound;
 use crate::command::procedures;
 use crate::error::{Error, ErrorClass, Result};
+use crate::syntax::dialect::{Dialect, Language};
+use crate::syntax::parser;
 use crate::syntax::statement::{Call, Command, Statement as Tree};
 use crate::table::CommitWatch;
 use crate::write::{RESULT_COLUMNS, result_schema};
@@ -113,17 +115,45 @@ fn check_is_allowed(tree: &Tree, environment: &Environment) -> Result<()> {
 }
 
 impl Prepared {
+    /// A statement's text, in the session as it is now.
+    pub async fn of_sql(session: Session, sql: Arc<str>) -> Result<Self> {
+        let (environment, mut state) = (session.environment(), session.context.state());
+        let parse = |planner: &Planner| planner.read(|reader| reader.statement(&sql));
+        if Language::of(state.config_options()).is_spark() {
+            return match parser::is_execute(&sql) {
+                true => Self::executed(session, environment, state, Arc::clone(&sql)).await,
+                false => Self::new(session, (environment, state), Arc::clone(&sql), parse).await,
+            };
+        }
+        let error = match Self::new(session.share(), (Arc::clone(&environment), state), Arc::clone(&sql), parse).await {
+            Err(error)
+                if [ErrorClass::Syntax, ErrorClass::Unsupported, ErrorClass::RoutineNotFound]
+                    .contains(&error.class()) =>
+            {
+                error
+            }
+            other => return other,
+        };
+        // Preparing changes nothing, so it can tell whether the statement is Spark's.
+        state = session.context.state();
+        Language::change(state.config_mut().options_mut(), |language| language.dialect = Dialect::Spark);
+        Err(match Self::new(session, (environment, state), Arc::clone(&sql), parse).await {
+            Ok(_) => error.advising("if this is Spark's SQL, run SET nunatak.dialect = spark first"),
+            Err(_) => error,
+        })
+    }
+
     /// `parse` gives the statement's tree. It is called again if a configured catalog must be attached first.
     pub async fn new(
         session: Session,
+        (environment, mut state): (Arc<Environment>, SessionState),
         sql: Arc<str>,
-        parse: impl Fn(&Environment, &SessionState) -> Result<Tree>,
+        parse: impl Fn(&Planner) -> Result<Tree>,
     ) -> Result<Self> {
-        let mut state = session.context.state();
         let watch = Arc::<CommitWatch>::default();
         state.config_mut().set_extension(Arc::clone(&watch));
         let bind = |environment: Arc<Environment>| {
-            let tree = parse(&environment, &state);
+            let tree = parse(&Planner::new(&environment, &state));
             let (sql, state) = (&sql, &state);
             async move {
                 let mut planner = Planner::new(&environment, state);
@@ -132,7 +162,7 @@ impl Prepared {
                 Ok((described, planner.accesses, may_run_again, Arc::clone(&environment)))
             }
         };
-        let (described, accesses, may_run_again, environment) = session.attaching(session.environment(), bind).await?;
+        let (described, accesses, may_run_again, environment) = session.attaching(environment, bind).await?;
         let Described { kind, mut work, explain, schema } = described;
         // Walking a plan of many values takes time, and most statements have no parameter.
         let parameters = work
@@ -195,7 +225,11 @@ async fn describe(tree: Tree, sql: &str, planner: &mut Planner<'_>) -> Result<De
     }
     check_is_allowed(&tree, planner.environment)?;
     let (kind, schema, work) = match tree {
-        Tree::Command(command) => {
+        Tree::Execute(_) => return Err(Error::unsupported("EXECUTE IMMEDIATE cannot stand inside another statement")),
+        Tree::Command(mut command) => {
+            if let Command::Session(change) = &mut command {
+                super::objects::fill_defaults(change, &planner.environment.objects);
+            }
             planner.note_writes_of(&command).await?;
             (StatementKind::Command, no_columns(), Work::Command(Box::new(command)))
         }

@@ -14,7 +14,6 @@ use crate::bind::environment::Environment;
 use crate::bind::planner::Planner;
 use crate::command::after_commit::follow_commit;
 use crate::error::{Error, ErrorKind, Result};
-use crate::syntax::parser;
 use crate::table::{Retries, Table};
 use crate::write::AfterWrite;
 
@@ -56,7 +55,7 @@ impl Rerun {
         if must_queue {
             planner.commit.turn = Some(Arc::new(table.take_turn().await));
         }
-        let write = parser::parse_planned(sql, &self.environment.variables, self.state.config_options())?;
+        let write = planner.parse_again(sql)?;
         let plan = match (Work::of(planner.plan_consistently(write, sql).await?)?, &self.values) {
             (Work::Plan(plan), Some(values)) => parameters::bind(plan, values)?,
             (Work::Plan(plan), None) => plan,

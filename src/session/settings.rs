@@ -6,13 +6,20 @@ use datafusion::arrow::array::timezone::Tz;
 use datafusion::logical_expr::{LogicalPlan, ResetVariable, SetVariable, Statement};
 use datafusion::prelude::SessionContext;
 
+use super::spark_settings;
 use crate::error::{Error, Result};
+use crate::syntax::dialect::{DIALECT_SETTING, Dialect, Language};
 use crate::table::{SNAPSHOT_PROPERTY_SETTING, UTC, check_snapshot_property};
 use crate::upstream::recursion::{DEPTH_SETTING, MaxDepth};
 
 const TIME_ZONE: &str = "datafusion.execution.time_zone";
 const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
+const ANSI_MODE: &str = "spark.sql.ansi.enabled";
 const WAP_BRANCH: &str = "spark.wap.branch";
+
+pub(super) fn change_language(context: &SessionContext, change: impl FnOnce(&mut Language)) {
+    Language::change(context.state_ref().write().config_mut().options_mut(), change);
+}
 
 pub(super) enum Applied {
     WapBranch(Option<String>),
@@ -30,6 +37,7 @@ pub(super) async fn set(context: &SessionContext, key: &str, value: Option<Strin
     {
         return check_snapshot_property(name).map(|()| Applied::SnapshotProperty(name.to_owned(), value));
     }
+    let is_spark = Language::of(context.state_ref().read().config_options()).is_spark();
     let statement = match (key.to_ascii_lowercase().as_str(), value) {
         (key, mode) if key.eq_ignore_ascii_case(OVERWRITE_MODE) => {
             return match mode.map(|mode| mode.to_ascii_lowercase()).as_deref() {
@@ -47,6 +55,17 @@ pub(super) async fn set(context: &SessionContext, key: &str, value: Option<Strin
             context.state_ref().write().config_mut().set_extension(Arc::new(depth));
             return Ok(Applied::ToDataFusion);
         }
+        (DIALECT_SETTING, name) => {
+            let dialect = name.map_or(Ok(Dialect::default()), |name| name.parse())?;
+            change_language(context, |language| language.dialect = dialect);
+            return Ok(Applied::ToDataFusion);
+        }
+        (ANSI_MODE, value) if is_spark => {
+            let invalid = |_| Error::invalid(format!("{ANSI_MODE} is true or false"));
+            let is_ansi = value.map_or(Ok(true), |value| value.to_lowercase().parse()).map_err(invalid)?;
+            change_language(context, |language| language.is_legacy = !is_ansi);
+            return Ok(Applied::ToDataFusion);
+        }
         (WAP_BRANCH, branch) => return Ok(Applied::WapBranch(branch)),
         ("timezone" | "spark.sql.session.timezone" | TIME_ZONE, zone) => {
             let zone = zone.filter(|zone| !zone.eq_ignore_ascii_case("utc")).unwrap_or_else(|| UTC.to_owned());
@@ -56,6 +75,9 @@ pub(super) async fn set(context: &SessionContext, key: &str, value: Option<Strin
                 ))
             })?;
             Statement::SetVariable(SetVariable { variable: TIME_ZONE.to_owned(), value: zone })
+        }
+        (lower, value) if is_spark && let Some(checked) = spark_settings::check(lower, value.as_deref()) => {
+            return checked.map(|()| Applied::ToDataFusion);
         }
         (key, _) if !key.contains('.') || key.starts_with("spark.") => {
             return Err(Error::invalid(format!("unknown setting {key}"))

@@ -13,7 +13,7 @@ use sqllogictest::{AsyncDB, DBOutput};
 use super::values::{Letter, rows};
 use crate::error::{Error, Result};
 use crate::session::{Session, StatementKind};
-use crate::syntax::parser::split_statements;
+use crate::syntax::parser::Splitter;
 use crate::write::RESULT_COLUMNS;
 
 /// What the record being run expects of a write.
@@ -96,7 +96,7 @@ impl AsyncDB for Connection {
 
     /// A record of several statements has the result of its last.
     async fn run(&mut self, sql: &str) -> Result<DBOutput<Letter>> {
-        let ((statements, last), mut output) = (split_statements(sql), None);
+        let ((statements, last), mut output) = (Splitter::new(self.session.dialect()).split(sql), None);
         for statement in statements.into_iter().chain(last) {
             let note = |error: &Error| *self.outcome.lock() = format!("error {}", error.class());
             output = Some(self.run_one(statement).await.inspect_err(note)?);

@@ -28,6 +28,8 @@ pub(crate) enum Statement {
     Show(Show),
     /// Runs at once and returns rows.
     Call(Call),
+    /// Stands for another statement, which takes its place before it is prepared.
+    Execute(Execute),
 }
 
 impl Statement {
@@ -35,13 +37,15 @@ impl Statement {
     pub fn is_write(&self, is_temporary: impl Fn(&[Ident]) -> bool, procedure_writes: fn(&[Ident]) -> bool) -> bool {
         use Command::*;
         match self {
-            Self::Command(Attach { .. } | Detach { .. } | Use(_) | Set { .. } | Begin | Commit | Rollback)
+            Self::Command(
+                Attach { .. } | Detach { .. } | Use(_) | Set { .. } | Begin | Commit | Rollback | Session(_),
+            )
             | Self::Show(_) => false,
             Self::Command(CreateView(view)) => view.text.is_some(),
             Self::Command(DropView { name, .. }) => !is_temporary(name),
             Self::Command(_) => true,
             Self::Call(Call::Procedure { name, .. }) => procedure_writes(name),
-            Self::Call(_) => true,
+            Self::Call(_) | Self::Execute(_) => true,
             Self::Plan(planned) | Self::Explain(_, planned) => planned.is_write(),
         }
     }
@@ -67,6 +71,7 @@ pub(crate) enum Command {
         if_exists: bool,
     },
     Use(Name),
+    Session(SessionChange),
     Begin,
     Commit,
     Rollback,
@@ -122,6 +127,66 @@ pub(crate) enum Command {
     },
 }
 
+/// A change to the variables or the functions that Spark's dialect gives a session.
+#[derive(Clone)]
+pub(crate) enum SessionChange {
+    /// `default` has a cast to the variables' type, if they were given one.
+    Declare {
+        names: Vec<Ident>,
+        or_replace: bool,
+        default: Box<Expr>,
+    },
+    /// The query's one row has a value for each variable.
+    Assign {
+        names: Vec<Ident>,
+        query: Box<Query>,
+    },
+    CreateFunction {
+        or_replace: bool,
+        function: Box<SqlFunction>,
+    },
+    Drop {
+        name: Ident,
+        if_exists: bool,
+        is_function: bool,
+    },
+    /// A statement that only tunes Spark, such as REFRESH TABLE, with the table that must exist.
+    Nothing(Option<Name>),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct SqlFunction {
+    pub name: Ident,
+    pub parameters: Vec<RoutineParameter>,
+    pub comment: Option<String>,
+    pub body: RoutineBody,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct RoutineParameter {
+    pub name: Ident,
+    /// As Spark spells it.
+    pub ty: String,
+    pub default: Option<Expr>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum RoutineBody {
+    Scalar(Box<Expr>),
+    /// Without `columns`, those of the query.
+    Table {
+        columns: Vec<RoutineParameter>,
+        query: Box<Query>,
+    },
+}
+
+/// EXECUTE IMMEDIATE.
+pub(crate) struct Execute {
+    pub text: Box<Expr>,
+    pub into: Vec<Ident>,
+    pub arguments: Vec<(Option<Ident>, Expr)>,
+}
+
 pub(crate) enum Planned {
     /// A query, COPY, CREATE EXTERNAL TABLE, or SHOW of DataFusion's own.
     DataFusion(DataFusionStatement),
@@ -155,6 +220,11 @@ pub(crate) enum Show {
     Create(Name),
     Describe(Box<Query>),
     DescribeTable { name: Name, is_extended: bool },
+    Columns(Name),
+    Partitions(Name),
+    CurrentNamespace,
+    Functions { like: Option<String>, built_in: bool, temporary: bool },
+    DescribeFunction(String),
     History(Name),
     Detail(Name),
     DescribeNamespace { name: Name, is_extended: bool },
@@ -208,6 +278,13 @@ pub(crate) struct CreateView {
     pub query: Box<Query>,
     /// The query as written, to be stored. `None` for a temporary view.
     pub text: Option<String>,
+}
+
+impl CreateView {
+    pub fn temporary(name: Name, query: Box<Query>) -> Self {
+        let (columns, properties) = Default::default();
+        Self { name, or_replace: false, if_not_exists: false, columns, properties, query, text: None }
+    }
 }
 
 #[derive(Clone)]

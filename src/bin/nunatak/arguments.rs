@@ -34,6 +34,9 @@ pub struct Arguments {
     /// Prints each statement's time to standard error
     #[arg(long)]
     pub timing: bool,
+    /// The SQL that statements are in: datafusion or spark [default: datafusion]
+    #[arg(long, value_name = "NAME")]
+    pub dialect: Option<nunatak::Dialect>,
     /// Refuses every statement that writes
     #[arg(long)]
     pub read_only: bool,

@@ -155,6 +155,9 @@ fn open_session(arguments: &Arguments) -> Result<Session, Error> {
     let session = arguments.cluster.iter().try_fold(session, |session, url| session.with_cluster(url))?;
     session.engine().configuration_warnings().iter().for_each(|fault| stop::note(&format!("Warning: {fault}")));
     arguments.variables.iter().for_each(|(name, value)| session.set_variable(name, value));
+    if let Some(dialect) = arguments.dialect {
+        session.set_dialect(dialect);
+    }
     if arguments.read_only {
         session.set_read_only();
     }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use nunatak::Dialect;
 use nunatak::script::Splitter;
 
 /// A statement or a dot command.
@@ -33,8 +34,8 @@ fn is_command(line: &str) -> bool {
 }
 
 impl Script {
-    pub fn new(file: Option<&str>) -> Self {
-        Self { file: file.map(Into::into), ..Self::default() }
+    pub fn new(file: Option<&str>, dialect: Dialect) -> Self {
+        Self { file: file.map(Into::into), splitter: Splitter::new(dialect), ..Self::default() }
     }
 
     /// Adds whole lines.

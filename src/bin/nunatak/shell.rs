@@ -33,7 +33,7 @@ pub struct Shell {
 
 impl Shell {
     pub async fn run_text(&mut self, text: &str, file: Option<&str>) -> Result<(), Stop> {
-        let mut script = Script::new(file);
+        let mut script = Script::new(file, self.session.dialect());
         script.push(text);
         script.finish();
         self.run_steps(&mut script).await
@@ -62,7 +62,7 @@ impl Shell {
                 && sender.blocking_send(read).is_ok()
             {}
         });
-        let mut script = Script::new(Some("<stdin>"));
+        let mut script = Script::new(Some("<stdin>"), self.session.dialect());
         while let Some(line) = self.signals.unless_signalled(lines.recv()).await? {
             let line = line.map_err(|error| Stop::because(format!("cannot read standard input: {error}")))?;
             script.push(&line);

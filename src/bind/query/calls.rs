@@ -42,7 +42,7 @@ fn invalid(cause: String) -> Error {
 }
 
 /// As functions are registered. `system` stands in any catalog.
-fn registered_name(name: &ObjectName) -> String {
+pub(super) fn registered_name(name: &ObjectName) -> String {
     match &name.0.iter().filter_map(|part| part.as_ident()).collect::<Vec<_>>()[..] {
         [only] if only.quote_style.is_some() => only.value.clone(),
         [only] => only.value.to_ascii_lowercase(),
@@ -61,7 +61,7 @@ pub(super) fn plain_arguments(call: &Function) -> Option<Vec<&ast::Expr>> {
 }
 
 impl<'c> Call<'c> {
-    fn new(syntax: &'c Function) -> Result<Self> {
+    pub fn new(syntax: &'c Function) -> Result<Self> {
         refuse([(syntax.parameters != FunctionArguments::None, "a second list of arguments")])?;
         let (name, null_treatment) = (registered_name(&syntax.name), syntax.null_treatment);
         let mut call = Self { syntax, name, arguments: &[], duplicates: None, order_by: &[], null_treatment };
@@ -92,7 +92,7 @@ impl<'c> Call<'c> {
         self.duplicates == Some(DuplicateTreatment::Distinct)
     }
 
-    fn check_is_plain(&self) -> Result<()> {
+    pub fn check_is_plain(&self) -> Result<()> {
         let clauses = [
             (self.syntax.over.is_some(), "OVER"),
             (self.syntax.filter.is_some(), "FILTER"),
@@ -170,10 +170,13 @@ impl Binder<'_> {
             (.., FunctionArguments::None) => {
                 self.name(&syntax.name.0.iter().filter_map(|part| part.as_ident().cloned()).collect::<Vec<_>>())
             }
+            _ if let Some(value) = self.call_of_spark(&call)? => Ok(value.expr),
             _ => {
                 let known = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
                 let error = Error::of(ErrorClass::RoutineNotFound, format!("function {} does not exist", syntax.name));
-                Err(error.suggesting(name, known.chain(state.window_functions().keys()).collect::<BTreeSet<_>>()))
+                let mut known: BTreeSet<_> = known.chain(state.window_functions().keys()).map(String::as_str).collect();
+                known.extend(crate::functions::spark::names().filter(|_| self.is_spark()).map(|name| &name[..]));
+                Err(error.suggesting(name, known))
             }
         }
     }

@@ -73,6 +73,7 @@ impl Binder<'_> {
 
     pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
         match expr {
+            _ if self.is_spark() => self.spark_expr(expr).map(|value| value.expr),
             ast::Expr::BinaryOp { .. } => self.chain(expr),
             ast::Expr::Nested(inner) => self.expr(inner),
             ast::Expr::Identifier(name) => self.name(std::slice::from_ref(name)),

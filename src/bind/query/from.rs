@@ -50,9 +50,35 @@ impl Binder<'_> {
     }
 
     fn own_table(&mut self, factor: &TableFactor) -> Result<Relation> {
+        if let Some(generator) = self.as_generator(factor) {
+            return self.generate_beside(Relation { plan: one_row(), columns: Vec::new() }, generator, false);
+        }
+        let rows = self.unsampled_table(factor)?;
+        match factor {
+            TableFactor::Table { sample: Some(sample), .. } | TableFactor::Derived { sample: Some(sample), .. } => {
+                self.sampled(rows, sample)
+            }
+            _ => Ok(rows),
+        }
+    }
+
+    fn unsampled_table(&mut self, factor: &TableFactor) -> Result<Relation> {
         let (relation, alias) = match factor {
-            TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
+            TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. }
+                if !self.is_spark() =>
+            {
                 return Err(Error::unsupported("TABLESAMPLE is not supported"));
+            }
+            TableFactor::Table { name, args: Some(arguments), alias, .. }
+                if let Some(function) = self.session_function(name) =>
+            {
+                let Relation { plan, columns } = self.table_routine(&function, &arguments.args)?;
+                (Relation { plan, columns: of_table(columns, &TableName::alias(&function.name.value)) }, alias)
+            }
+            TableFactor::Table { name, args: Some(arguments), alias, .. }
+                if self.is_spark() && name.to_string().eq_ignore_ascii_case("range") =>
+            {
+                (self.spark_range(&arguments.args)?, alias)
             }
             TableFactor::Table { version, partitions, name, .. } if version.is_some() || !partitions.is_empty() => {
                 return Err(Error::unsupported(format!("a version or PARTITION clause on {name} is not supported")));
@@ -177,9 +203,13 @@ impl Binder<'_> {
         if arguments.iter().any(Expr::contains_outer) {
             return Err(Error::unsupported(format!("the table function {name} takes only constants")));
         }
-        let source = self.tables.context.get_table_function_source(&name, arguments)?;
-        let relation = self.adopt(LogicalPlanBuilder::scan(TableReference::bare(&*name), source, None)?.build()?)?;
-        Ok(Relation { columns: of_table(relation.columns, &TableName::alias(&name)), ..relation })
+        self.table_function_of(&name, arguments)
+    }
+
+    pub(super) fn table_function_of(&mut self, name: &str, arguments: Vec<Expr>) -> Result<Relation> {
+        let source = self.tables.context.get_table_function_source(name, arguments)?;
+        let relation = self.adopt(LogicalPlanBuilder::scan(TableReference::bare(name), source, None)?.build()?)?;
+        Ok(Relation { columns: of_table(relation.columns, &TableName::alias(name)), ..relation })
     }
 
     /// Adds to `rows` a labelled column for the elements of each list, and one for each field of a struct.

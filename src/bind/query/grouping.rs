@@ -58,6 +58,14 @@ fn is_grouping_call(definition: &Definition) -> bool {
 impl Binder<'_> {
     /// `None` if there is no GROUP BY.
     pub(super) fn grouping_sets(&mut self, group_by: &GroupByExpr) -> Result<Option<Sets>> {
+        let is_all =
+            |key: &ast::Expr| matches!(key, ast::Expr::Identifier(name) if name.value.eq_ignore_ascii_case("all"));
+        if self.is_spark()
+            && matches!(group_by, GroupByExpr::Expressions(keys, modifiers) if keys.len() == 1 && is_all(&keys[0]) && modifiers.is_empty())
+            && !self.has_column_all()
+        {
+            return self.grouping_sets(&GroupByExpr::All(Vec::new()));
+        }
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = group_by;
         let elements: Vec<Sets> = match group_by {
             GroupByExpr::Expressions(keys, _) if keys.is_empty() && modifiers.is_empty() => return Ok(None),

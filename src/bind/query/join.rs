@@ -98,6 +98,12 @@ impl Binder<'_> {
             (TableFactor::UNNEST { .. }, JoinType::Inner | JoinType::Left) if always_holds(on) => {
                 self.unnest_beside(left, table, kind == JoinType::Left)
             }
+            (_, JoinType::Inner | JoinType::Left)
+                if always_holds(on)
+                    && let Some(generator) = self.as_generator(table) =>
+            {
+                self.generate_beside(left, generator, kind == JoinType::Left)
+            }
             _ => self.join(left, |binder| binder.table(table), kind, on),
         }
     }
@@ -120,8 +126,8 @@ impl Binder<'_> {
             JoinConstraint::On(condition) => vec![self.over(&mut columns, "ON", |binder| binder.value(condition))?],
             _ => shared
                 .iter()
-                .map(|(left, right)| value_of(&columns[*left].column).eq(value_of(&columns[*right].column)))
-                .collect(),
+                .map(|(left, right)| self.of_keys("=", &columns[*left], &columns[*right]))
+                .collect::<Result<_>>()?,
         };
         let plan = match kind {
             _ if !is_lateral => self.decorrelator().node(plans::join(left.plan, right.plan, kind, conditions)?)?,
@@ -137,20 +143,38 @@ impl Binder<'_> {
             JoinType::Right | JoinType::Full => return self.with_merged_keys(Relation { plan, columns }, shared),
             _ => shared.iter().for_each(|(_, right)| columns[*right].visibility = Visibility::Qualified),
         }
+        if self.is_spark() {
+            // The keys come first. Their own places are kept for `t.*`.
+            let keys: Vec<_> =
+                shared.iter().map(|(left, _)| Labelled { table: None, ..columns[*left].clone() }).collect();
+            shared.iter().for_each(|(left, _)| columns[*left].visibility = Visibility::Qualified);
+            columns.splice(..0, keys);
+        }
         Ok(Relation { plan, columns })
+    }
+
+    /// `=` or `coalesce` of two keys.
+    fn of_keys(&self, function: &str, left: &Labelled, right: &Labelled) -> Result<Expr> {
+        let (left, right) = (value_of(&left.column), value_of(&right.column));
+        match function {
+            _ if self.is_spark() => Ok(self.apply(function, [self.with_type(left)?, self.with_type(right)?])?.expr),
+            "=" => Ok(left.eq(right)),
+            _ => self.call(function, vec![left, right]),
+        }
     }
 
     /// Where the left side's key can be NULL for lack of a match, the merged key is a column of its own, in the left one's place.
     fn with_merged_keys(&mut self, joined: Relation, mut shared: Vec<(usize, usize)>) -> Result<Relation> {
         let Relation { plan, mut columns } = joined;
         let (mut exprs, mut merged) = (Vec::new(), Vec::new());
-        shared.sort_unstable();
+        if !self.is_spark() {
+            shared.sort_unstable();
+        }
         for (left, right) in shared {
-            let value =
-                self.call("coalesce", vec![value_of(&columns[left].column), value_of(&columns[right].column)])?;
+            let value = self.of_keys("coalesce", &columns[left], &columns[right])?;
             let key = Labelled::new(&columns[left].label, self.column_for(&columns[left].label, &value)?);
             exprs.push(named(value, &key.column));
-            merged.push((left, key));
+            merged.push((if self.is_spark() { 0 } else { left }, key));
             columns[left].visibility = Visibility::Qualified;
             columns[right].visibility = Visibility::Qualified;
         }

@@ -31,6 +31,7 @@ mod recursion;
 mod scope;
 mod select;
 mod sets;
+mod spark;
 mod subqueries;
 mod values;
 mod wildcard;
@@ -53,7 +54,7 @@ use super::decorrelate::Decorrelator;
 use super::names::Binding;
 use super::planner::{Tables, table_reference};
 use super::plans::{self, named, value_of, values_of};
-use super::views::{Origin, View, number_repeats};
+use super::views::{View, number_repeats};
 use crate::error::{Error, Result};
 
 pub(crate) struct Binder<'a> {
@@ -74,6 +75,7 @@ pub(crate) struct Binder<'a> {
     /// Whether the text is that of a view of format 1, which goes by the names that columns had then.
     takes_first_names: bool,
     lambda_parameters: Vec<LambdaParameter>,
+    spark_scope: spark::SparkScope,
     /// The columns that the expression which is being bound has read so far.
     used: Vec<Column>,
 }
@@ -132,7 +134,11 @@ impl<'a> Binder<'a> {
     pub fn new(tables: &'a Tables<'a>) -> Self {
         Self {
             tables,
-            null_ordering: ParserOptions::from(&tables.context.state.config_options().sql_parser).default_null_ordering,
+            null_ordering: match tables.language.is_spark() {
+                true => NullOrdering::NullsMin,
+                false => ParserOptions::from(&tables.context.state.config_options().sql_parser).default_null_ordering,
+            },
+            spark_scope: Default::default(),
             fields: Fields::default(),
             frames: Vec::new(),
             with_queries: Vec::new(),
@@ -148,9 +154,7 @@ impl<'a> Binder<'a> {
 
     /// For the text of a view.
     pub fn written_for(self, view: Option<&View>) -> Self {
-        let Some(&View { origin, has_first_names, .. }) = view else { return self };
-        let null_ordering = if origin == Origin::Spark { NullOrdering::NullsMin } else { self.null_ordering };
-        Self { takes_first_names: has_first_names, null_ordering, ..self }
+        Self { takes_first_names: view.is_some_and(|view| view.has_first_names), ..self }
     }
 
     /// A whole query, whose columns have the names and the qualifiers that a user would write.

@@ -62,7 +62,7 @@ impl Binder<'_> {
             (query.fetch.as_ref().is_some_and(|fetch| fetch.with_ties), "FETCH ... WITH TIES"),
         ])?;
         let keys = match query.order_by.as_ref().map(|order| &order.kind) {
-            Some(kind) if let Some(options) = order_by_all(kind) => {
+            Some(kind) if let Some(options) = order_by_all(kind).filter(|_| !self.has_column_all()) => {
                 let outputs = distinct(self.frame()?.outputs.iter().map(|output| &output.column));
                 outputs.iter().map(|column| self.sorted_by(value_of(column), options)).collect()
             }
@@ -92,6 +92,11 @@ impl Binder<'_> {
         Ok(Ending { keys, skip: count(skip)?, fetch })
     }
 
+    /// In Spark, ALL after GROUP BY or ORDER BY means a column of that name if there is one.
+    pub(super) fn has_column_all(&mut self) -> bool {
+        self.is_spark() && self.find(&[ast::Ident::new("all")]).is_ok()
+    }
+
     pub(super) fn sort_keys(
         &mut self,
         keys: &[OrderByExpr],
@@ -108,7 +113,14 @@ impl Binder<'_> {
 
     /// A key of `clause`, in which a number is a position in the select list.
     pub(super) fn output_or_value(&mut self, key: &ast::Expr, clause: &str) -> Result<Column> {
-        let ast::Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), span }) = key else {
+        // In Spark only an INT is one, even in brackets.
+        let position = match if self.is_spark() { super::select::unbracketed(key) } else { key } {
+            ast::Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), span }) => {
+                Some((digits, span)).filter(|_| !self.is_spark() || digits.parse::<i32>().is_ok())
+            }
+            _ => None,
+        };
+        let Some((digits, span)) = position else {
             let rank = self.frame()?.rank;
             if rank == Outputs::FirstIfBare && matches!(key, ast::Expr::Identifier(_)) {
                 self.frame()?.rank = Outputs::First;
@@ -132,7 +144,9 @@ impl Binder<'_> {
         let columns = distinct(outputs.iter().chain(keys.iter().filter_map(|key| key.expr.try_as_col())));
         let mut plan = self.project(plan, &columns, why)?;
         let has_limit = skip.is_some() || fetch.is_some();
-        let may_skip_sort = self.tables.context.state.config_options().sql_parser.enable_subquery_sort_elimination;
+        // Spark keeps a subquery's order, and jobs rely on that.
+        let may_skip_sort =
+            self.tables.context.state.config_options().sql_parser.enable_subquery_sort_elimination && !self.is_spark();
         if !keys.is_empty() && (has_limit || order == Order::Seen || !may_skip_sort) {
             plan = LogicalPlan::Sort(Sort { expr: keys, input: Arc::new(plan), fetch: None });
         }

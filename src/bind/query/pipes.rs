@@ -6,8 +6,8 @@ use datafusion::sql::sqlparser::ast::{ReplaceSelectElement, ReplaceSelectItem, W
 
 use super::sets::{is_by_name, keeps_repeats};
 use super::{Binder, Order, Relation, refuse};
-use crate::bind::planner::select_all;
 use crate::error::{Error, Result};
+use crate::syntax::trees::select_all;
 
 fn item(ExprWithAlias { expr, alias }: ExprWithAlias) -> SelectItem {
     match alias {
@@ -88,7 +88,7 @@ impl Binder<'_> {
                 self.piped_sets(rows, SetOperator::Except, *set_quantifier, queries)
             }
             _ => {
-                let mut query = select_all(Ident::new("rows").into())?;
+                let mut query = select_all(Ident::new("rows").into());
                 let SetExpr::Select(mut select) = (*query.body).clone() else {
                     return Err(Error::internal("this is no SELECT"));
                 };

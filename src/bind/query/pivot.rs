@@ -97,7 +97,14 @@ impl Binder<'_> {
         let pairs = values.iter().flat_map(|value| calls.iter().map(move |call| (value, call)));
         self.reshape(
             rows,
-            |binder| pairs.map(|(value, call)| column(binder, value, call)).collect(),
+            |binder| match binder.is_spark() {
+                true => Ok(values
+                    .iter()
+                    .map(|value| binder.pivot_columns(keys, value, calls))
+                    .collect::<Result<Vec<_>>>()?
+                    .concat()),
+                false => pairs.map(|(value, call)| column(binder, value, call)).collect(),
+            },
             |binder, plan, kept| binder.group(plan, Some(vec![kept]), false),
         )
     }
@@ -119,7 +126,17 @@ impl Binder<'_> {
             )));
         }
         let unnested = |binder: &mut Self, label: &str, elements: Vec<Expr>| -> Result<Labelled> {
-            let list = binder.call("make_array", elements)?;
+            let list = match binder.is_spark() {
+                true => {
+                    binder
+                        .apply(
+                            "array",
+                            elements.into_iter().map(|own| binder.with_type(own)).collect::<Result<Vec<_>>>()?,
+                        )?
+                        .expr
+                }
+                false => binder.call("make_array", elements)?,
+            };
             Ok(Labelled::new(label, binder.define_unnest(label, list, false)?))
         };
         let bind = |binder: &mut Self| {

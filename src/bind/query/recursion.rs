@@ -51,6 +51,7 @@ impl Binder<'_> {
             (!self.tables.context.options().execution.enable_recursive_ctes, "with this session's settings, recursion"),
         ])?;
         check_same_width(SetOperator::Union, &first, &next)?;
+        let next = if self.is_spark() { self.in_types_of(next, &first)? } else { next };
         let next = next.as_columns(&identities(&first.columns))?;
         let plan = LogicalPlanBuilder::from(Arc::new(first.plan)).to_recursive_query(
             name,

@@ -97,6 +97,8 @@ pub(super) struct Frame {
     pub rank: Outputs,
     pub definitions: Definitions,
     pub windows: Vec<NamedWindowDefinition>,
+    /// The keys of its GROUP BY, as they are written. Only Spark's dialect notes them.
+    pub keys: Vec<datafusion::sql::sqlparser::ast::Expr>,
     /// Whether a name has meant one of its columns.
     pub is_used: bool,
     /// The columns that names have meant.
@@ -146,7 +148,7 @@ impl Frame {
         Ok(found.transpose()?.map(|found| (found, 1)))
     }
 
-    fn is_visible(&self) -> bool {
+    pub fn is_visible(&self) -> bool {
         self.role != Role::Siblings { is_visible: false }
     }
 }
@@ -188,8 +190,23 @@ impl Binder<'_> {
 
     /// Looks a name up from the innermost query outwards.
     pub(super) fn find<'p>(&mut self, parts: &'p [Ident]) -> Result<Found<'p>> {
-        let frames = || self.frames.iter().enumerate().rev().filter(|(_, frame)| frame.is_visible());
-        let column = frames().find_map(|(depth, frame)| Some((depth, frame.find(parts).transpose()?)));
+        let frames = || {
+            self.frames
+                .iter()
+                .enumerate()
+                .skip(self.spark_scope.hidden_frames())
+                .rev()
+                .filter(|(_, frame)| frame.is_visible())
+        };
+        let column = frames().find_map(|(depth, frame)| {
+            // In Spark an earlier alias of the select list comes before the columns of outer queries.
+            let alias = || {
+                choose(parts.first().filter(|_| self.is_spark())?, &frame.outputs)
+                    .transpose()
+                    .map(|one| one.map(|one| (one, 1)))
+            };
+            Some((depth, frame.find(parts).transpose().or_else(alias)?))
+        });
         let earlier_output = || {
             let name = parts.first()?;
             frames()

@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorClass, Result};
 
 pub(super) const UNGROUPED: &str = "must appear in GROUP BY or be used in an aggregate";
 
-fn check_clauses(select: &Select) -> Result<()> {
+fn check_clauses(select: &Select, is_spark: bool) -> Result<()> {
     if select.into.is_some() {
         return Err(Error::unsupported("SELECT INTO is not supported; use CREATE TABLE ... AS"));
     }
@@ -29,7 +29,7 @@ fn check_clauses(select: &Select) -> Result<()> {
         (select.value_table_mode.is_some(), "SELECT AS VALUE or AS STRUCT"),
         (!select.lateral_views.is_empty(), "LATERAL VIEW"),
         (!select.cluster_by.is_empty(), "CLUSTER BY"),
-        (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
+        (!select.distribute_by.is_empty() && !is_spark, "DISTRIBUTE BY"),
         (!select.sort_by.is_empty(), "SORT BY"),
     ])
 }
@@ -66,7 +66,7 @@ impl Binder<'_> {
         query: Option<&Query>,
         order: Order,
     ) -> Result<Relation> {
-        check_clauses(select)?;
+        check_clauses(select, self.is_spark())?;
         let frame = Frame { windows: select.named_window.clone(), ..Frame::default() };
         let (plan, frame) = self.within(frame, |binder| binder.clauses(rows, select, query, order))?;
         // Two labels of one column become two columns, which an outer ROLLUP can treat apart.
@@ -87,6 +87,9 @@ impl Binder<'_> {
         // Nothing after WHERE needs the columns that only it reads.
         self.frame()?.read.clear();
 
+        if self.is_spark() {
+            self.note_keys(&select.group_by)?;
+        }
         if select.flavor == SelectFlavor::FromFirstNoSelect {
             self.wildcard(None, &Default::default())?;
         }
@@ -104,6 +107,7 @@ impl Binder<'_> {
         // As in PostgreSQL, from which DISTINCT ON comes, only a bare name then means a label before a table's column.
         self.frame()?.rank =
             if matches!(select.distinct, Some(Distinct::On(_))) { Outputs::FirstIfBare } else { Outputs::First };
+        self.exprs(&select.distribute_by)?;
         let ending = query.map_or(Ok(Ending::default()), |query| self.ending(query))?;
         let first_of_each = match &select.distinct {
             Some(Distinct::On(keys)) => {
@@ -151,13 +155,19 @@ impl Binder<'_> {
     }
 
     fn select_item(&mut self, item: &SelectItem) -> Result<()> {
-        let (expr, alias) = match item {
-            SelectItem::UnnamedExpr(expr) => (expr, None),
-            SelectItem::ExprWithAlias { expr, alias } => (expr, Some(alias.value.clone())),
+        let (expr, aliases) = match item {
+            SelectItem::UnnamedExpr(expr) => (expr, &[][..]),
+            SelectItem::ExprWithAlias { expr, alias } => (expr, std::slice::from_ref(alias)),
+            SelectItem::ExprWithAliases { expr, aliases } => (expr, &aliases[..]),
             SelectItem::Wildcard(options) => return self.wildcard(None, options),
             SelectItem::QualifiedWildcard(table, options) => return self.wildcard(Some(table), options),
-            SelectItem::ExprWithAliases { .. } => return refuse([(true, "a list of aliases for one expression")]),
         };
+        if let Some(generated) = self.generated_outputs(expr, aliases)? {
+            self.frame()?.outputs.extend(generated);
+            return Ok(());
+        }
+        refuse([(matches!(item, SelectItem::ExprWithAliases { .. }), "a list of aliases for one expression")])?;
+        let alias = aliases.first().map(|alias| alias.value.clone());
         let outputs = match self.unnested_struct(expr)? {
             Some(fields) => fields,
             None => vec![self.output(expr, alias)?],
@@ -180,6 +190,12 @@ impl Binder<'_> {
                 && let Some(name) = self.first_name(expr, false)? =>
             {
                 (name, None)
+            }
+            // The name may be that of a variable.
+            _ if self.is_spark() => {
+                let table =
+                    if parts.is_empty() { None } else { self.find(parts).ok().filter(|found| found.fields.is_empty()) };
+                (super::spark::label_of(expr), table.and_then(|found| found.labelled.table))
             }
             _ if !parts.is_empty() => {
                 let found = self.find(parts)?;

@@ -70,7 +70,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn union(&mut self, parts: Vec<Relation>, quantifier: SetQuantifier) -> Result<Relation> {
-        let mut columns: Vec<Labelled> = Vec::new();
+        let (parts, mut columns) = (self.widened(parts)?, Vec::<Labelled>::new());
         for (index, part) in parts.iter().enumerate().take(if is_by_name(quantifier) { parts.len() } else { 1 }) {
             for own in &part.columns {
                 if index == 0
@@ -125,6 +125,8 @@ impl Binder<'_> {
         if is_all || op != SetOperator::Intersect {
             self.check_is_not_recursive(&right.plan, &format!("after {op}"))?;
         }
+        let [left, right] =
+            self.widened(vec![left, right])?.try_into().map_err(|_| Error::internal("a side is missing"))?;
         let (mut left, right) = (self.positional(left)?, self.positional(right)?);
         let keys = values_of(&identities(&left.columns));
         if !is_all {

@@ -11,6 +11,14 @@ use crate::error::{Error, ErrorClass, Result};
 
 impl Binder<'_> {
     pub(super) fn values(&mut self, values: &ast::Values) -> Result<Relation> {
+        let mut rows = self.inline_rows(values)?;
+        if self.is_spark() {
+            self.label_inline_columns(&mut rows, values);
+        }
+        Ok(rows)
+    }
+
+    fn inline_rows(&mut self, values: &ast::Values) -> Result<Relation> {
         let mut rows: Vec<Vec<Expr>> = self.over(&mut Vec::new(), "VALUES", |binder| {
             values.rows.iter().map(|row| row.content.iter().map(|cell| binder.value(cell)).collect()).collect()
         })?;
@@ -21,7 +29,13 @@ impl Binder<'_> {
             return Err(Error::of(ErrorClass::InvalidStatement, cause));
         }
         for place in 0..width {
-            unify(rows.iter_mut().map(|row| &mut row[place]), None, &self.fields)?;
+            if !self.is_spark() {
+                unify(rows.iter_mut().map(|row| &mut row[place]), None, &self.fields)?;
+                continue;
+            }
+            let column =
+                self.in_common_type(rows.iter_mut().map(|row| std::mem::take(&mut row[place])).collect(), "VALUES")?;
+            rows.iter_mut().zip(column).for_each(|(row, value)| row[place] = value);
         }
         // DataFusion evaluates VALUES while it plans, when there is no outer row and no subquery can run.
         if rows.iter().flatten().all(plans::is_self_contained) {

@@ -39,9 +39,25 @@ fn excluded(options: &WildcardAdditionalOptions) -> Vec<Vec<Ident>> {
 impl Binder<'_> {
     /// Adds the columns to the select list.
     pub(super) fn wildcard(&mut self, before: Option<&Before>, options: &WildcardAdditionalOptions) -> Result<()> {
+        let columns = self.star_columns(before, options)?;
+        self.frame()?.outputs.extend(columns);
+        Ok(())
+    }
+
+    pub(super) fn star_columns(
+        &mut self,
+        before: Option<&Before>,
+        options: &WildcardAdditionalOptions,
+    ) -> Result<Vec<Labelled>> {
         refuse([(options.opt_ilike.is_some(), "* ILIKE"), (options.opt_alias.is_some(), "an alias for *")])?;
         let mut columns = self.columns_of(before)?;
-        let dropped = excluded(options).iter().map(|name| places(&columns, name)).collect::<Result<Vec<_>>>()?.concat();
+        let mut dropped = Vec::new();
+        for name in excluded(options) {
+            match places(&columns, &name) {
+                Err(_) if self.is_spark() && self.drop_field(&mut columns, &name)? => {}
+                found => dropped.extend(found?),
+            }
+        }
         columns = (0..).zip(columns).filter(|(place, _)| !dropped.contains(place)).map(|(_, one)| one).collect();
         for item in options.opt_replace.iter().flat_map(|replace| &replace.items) {
             let found = places(&columns, std::slice::from_ref(&item.column_name));
@@ -61,8 +77,7 @@ impl Binder<'_> {
                 columns[place] = Labelled::new(&rename.alias.value, old[place].column.clone());
             }
         }
-        self.frame()?.outputs.extend(columns);
-        Ok(())
+        Ok(columns)
     }
 
     fn columns_of(&mut self, before: Option<&Before>) -> Result<Vec<Labelled>> {
@@ -75,6 +90,7 @@ impl Binder<'_> {
         };
         let own = all.iter().filter(|one| one.visibility != Visibility::Hidden && one.is_of(&name));
         let own: Vec<_> = own.map(|one| Labelled { visibility: Visibility::Visible, ..one.clone() }).collect();
+        let own = if own.is_empty() && self.is_spark() { self.outer_star(&name)? } else { own };
         if !own.is_empty() {
             return Ok(own);
         }
@@ -82,7 +98,8 @@ impl Binder<'_> {
             let written = crate::syntax::statement::display_name(&name);
             Error::of(ErrorClass::TableNotFound, format!("FROM has no table {written}")).about(&written)
         };
-        let value = self.name(&name).map_err(no_table)?;
+        let value =
+            self.expr(&datafusion::sql::sqlparser::ast::Expr::CompoundIdentifier(name.clone())).map_err(no_table)?;
         self.fields_of(value)
     }
 }

@@ -70,6 +70,37 @@ fn parameters(call: &Expr) -> Option<&WindowFunctionParams> {
 }
 
 impl Binder<'_> {
+    /// The partitions, the order and the frame of a call's window.
+    pub(super) fn window_of(
+        &mut self,
+        call: &Call,
+    ) -> Result<(Vec<Expr>, Vec<datafusion::logical_expr::SortExpr>, WindowFrame)> {
+        let known = &self.frame()?.windows;
+        let window = match &call.syntax.over {
+            Some(WindowType::NamedWindow(name)) => named_window(name, known)?,
+            Some(WindowType::WindowSpec(own)) => whole_window(own, known)?,
+            None => return Err(Error::internal("a window call has no OVER")),
+        };
+        let partition_by = self.exprs(window.partition_by.iter().filter(|key| !matches!(key, ast::Expr::Value(_))))?;
+        let mut order_by = self.sort_keys(&window.order_by, Self::expr)?;
+        let frame = match window.window_frame {
+            Some(frame) => {
+                let frame = if self.is_spark() {
+                    self.spark_frame(&frame, &order_by)?
+                } else {
+                    WindowFrame::try_from(with_quoted_intervals(frame))?
+                };
+                frame.regularize_order_bys(&mut order_by)?;
+                frame
+            }
+            None => {
+                order_by.retain(|key| key.expr.as_literal().is_none());
+                WindowFrame::new((!order_by.is_empty()).then_some(false))
+            }
+        };
+        Ok((partition_by, order_by, frame))
+    }
+
     pub(super) fn window_call(&mut self, call: &Call) -> Result<Expr> {
         let (state, name) = (self.tables.context.state, call.name.as_str());
         refuse([
@@ -91,25 +122,7 @@ impl Binder<'_> {
                 return Err(Error::of(ErrorClass::RoutineNotFound, format!("there is no window function {name}")));
             }
         };
-        let known = &self.frame()?.windows;
-        let window = match &call.syntax.over {
-            Some(WindowType::NamedWindow(name)) => named_window(name, known)?,
-            Some(WindowType::WindowSpec(own)) => whole_window(own, known)?,
-            None => return Err(Error::internal("a window call has no OVER")),
-        };
-        let partition_by = self.exprs(window.partition_by.iter().filter(|key| !matches!(key, ast::Expr::Value(_))))?;
-        let mut order_by = self.sort_keys(&window.order_by, Self::expr)?;
-        let window_frame = match window.window_frame {
-            Some(frame) => {
-                let frame = WindowFrame::try_from(with_quoted_intervals(frame))?;
-                frame.regularize_order_bys(&mut order_by)?;
-                frame
-            }
-            None => {
-                order_by.retain(|key| key.expr.as_literal().is_none());
-                WindowFrame::new((!order_by.is_empty()).then_some(false))
-            }
-        };
+        let (partition_by, order_by, window_frame) = self.window_of(call)?;
         let raw = RawWindowExpr {
             args: self.arguments(call, Vec::new(), &function.signature())?,
             func_def: function,

@@ -1,7 +1,6 @@
 //! Views. Each is planned anew at each use, so it sees its tables as that statement does.
 
 mod first_names;
-pub(crate) mod spark;
 mod stored;
 
 use std::collections::BTreeMap;
@@ -14,11 +13,14 @@ use datafusion::sql::sqlparser::ast::Query;
 use futures::future::BoxFuture;
 
 pub(crate) use self::first_names::{number_repeats, was_named};
-pub(crate) use self::stored::{FORMAT_VERSION, FoundView, OWN_PROPERTIES, QUERY_COLUMNS, TABLE_COLUMNS, has_star};
+pub(crate) use self::stored::{
+    FORMAT_VERSION, FoundView, OWN_PROPERTIES, QUERY_COLUMNS, SPARK_DIALECT, TABLE_COLUMNS, has_star, tokens_of,
+};
 use crate::bind::catalogs::Catalogs;
 use crate::bind::lookup::Loaded;
 use crate::bind::planner::Planner;
 use crate::error::{Context, Error, Result};
+use crate::syntax::dialect::Language;
 use crate::table::Field;
 
 const MAX_VIEW_DEPTH: usize = 32;
@@ -36,6 +38,7 @@ pub(crate) struct View {
     /// Whether it was stored in format 1, when columns without an alias had other names.
     pub has_first_names: bool,
     pub origin: Origin,
+    pub language: Language,
     pub table_columns: TableColumns,
 }
 
@@ -46,8 +49,6 @@ pub(crate) type TableColumns = BTreeMap<String, Vec<String>>;
 pub(crate) enum Origin {
     Session,
     Stored,
-    /// Stored, in Spark's SQL.
-    Spark,
 }
 
 impl Planner<'_> {

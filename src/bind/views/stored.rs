@@ -4,14 +4,18 @@ use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::{Origin, View, first_names, spark};
+use super::{Origin, View, first_names};
 use crate::bind::catalogs::Place;
 use crate::bind::objects::{Object, ObjectKind};
 use crate::bind::planner::Planner;
 use crate::dml::assign;
 use crate::error::{Context, Error, Result};
-use crate::syntax::parser::{self, is_word};
+use crate::syntax::dialect::{Dialect, Language};
+use crate::syntax::parser::{self, Reader, is_word};
 use crate::table::{Field, OWN_DIALECT, Schema, StoredView, TableId, ViewVersion};
+
+/// As a view's metadata names it.
+pub(crate) const SPARK_DIALECT: &str = "spark";
 
 /// The names that the query gave at the view's creation, under Spark's key.
 pub(crate) const QUERY_COLUMNS: &str = "spark.query-column-names";
@@ -44,7 +48,7 @@ impl FoundView {
     /// A dialect and its SQL: ours if there is any, or else Spark's.
     pub fn query(&self) -> Result<(String, String)> {
         let rank = |(dialect, _): &(String, String)| {
-            [OWN_DIALECT, "spark"].map(|wanted| !dialect.eq_ignore_ascii_case(wanted))
+            [OWN_DIALECT, SPARK_DIALECT].map(|wanted| !dialect.eq_ignore_ascii_case(wanted))
         };
         let best = self.current()?.queries.into_iter().min_by_key(rank);
         best.ok_or_else(|| Error::unsupported(format!("view {} has no SQL", self.id)))
@@ -68,16 +72,17 @@ impl Planner<'_> {
         let version = found.stored.current().map_err(about)?;
         let (dialect, text) = &found.query()?;
         let options = self.state.config_options();
-        let (origin, query) = match dialect.to_ascii_lowercase().as_str() {
-            OWN_DIALECT => (Origin::Stored, parser::parse_query(text, options)),
-            "spark" => (Origin::Spark, spark::parse(text, options)),
+        let dialect = match dialect.to_ascii_lowercase().as_str() {
+            OWN_DIALECT => Dialect::DataFusion,
+            SPARK_DIALECT => Dialect::Spark,
             _ => {
                 return Err(about(Error::unsupported(format!(
                     "its SQL is in the dialect {dialect}, which is not supported"
                 ))));
             }
         };
-        let recorded = properties.get(TABLE_COLUMNS).filter(|_| origin == Origin::Stored);
+        let language = Language { dialect, ..Language::of(options) };
+        let recorded = properties.get(TABLE_COLUMNS).filter(|_| !language.is_spark());
         let table_columns = recorded.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         let catalogs = self.catalogs.starting_from(
             &found.place,
@@ -87,20 +92,19 @@ impl Planner<'_> {
         let view = View {
             name: name.clone(),
             columns: Vec::new(),
-            query: query.map_err(about)?,
+            query: Reader { language, ..Reader::new(options) }.query(text).map_err(about)?,
             catalogs,
             is_new: false,
-            has_first_names: origin == Origin::Stored && !properties.contains_key(FORMAT_VERSION),
-            origin,
+            has_first_names: !language.is_spark() && !properties.contains_key(FORMAT_VERSION),
+            origin: Origin::Stored,
+            language,
             table_columns,
         };
         let (plan, _) = self.plan_view(&view).await?;
-        if origin == Origin::Spark {
-            spark::check(&plan).map_err(about)?;
-        }
-        let sources = query_columns(&plan, text, &version.columns, properties.get(QUERY_COLUMNS)).map_err(about)?;
-        let column = |(source, field): (Column, &Field)| match origin {
-            Origin::Spark => assign(Expr::Column(source), field, self.zone()).alias(&field.name),
+        let has_star = has_star(&tokens_of(text, language));
+        let sources = query_columns(&plan, has_star, &version.columns, properties.get(QUERY_COLUMNS)).map_err(about)?;
+        let column = |(source, field): (Column, &Field)| match dialect {
+            Dialect::Spark => assign(Expr::Column(source), field, self.zone()).alias(&field.name),
             _ => Expr::Column(source).alias(&field.name),
         };
         Ok(LogicalPlanBuilder::from(plan)
@@ -109,21 +113,29 @@ impl Planner<'_> {
     }
 }
 
-pub(crate) fn has_star(text: &str) -> bool {
-    let tokens = parser::tokens(text);
+pub(crate) fn tokens_of(text: &str, language: Language) -> Vec<Token> {
+    if language.is_spark() { parser::spark_tokens(text) } else { parser::tokens(text) }
+}
+
+pub(crate) fn has_star(tokens: &[Token]) -> bool {
     let is_before_star = |token: &Token| {
         matches!(token, Token::Comma | Token::Period)
             || ["SELECT", "DISTINCT", "ALL"].iter().any(|word| is_word(token, word))
     };
-    tokens.first().is_some_and(|first| is_word(first, "FROM"))
+    tokens.first().is_some_and(|first| is_word(first, "FROM") || is_word(first, "TABLE"))
         || tokens.windows(2).any(|pair| is_before_star(&pair[0]) && pair[1] == Token::Mul)
 }
 
 /// The query's column for each of the view's. A `*` can lose columns, and in Spark's views gain some.
-fn query_columns(plan: &LogicalPlan, text: &str, columns: &Schema, recorded: Option<&String>) -> Result<Vec<Column>> {
+fn query_columns(
+    plan: &LogicalPlan,
+    has_star: bool,
+    columns: &Schema,
+    recorded: Option<&String>,
+) -> Result<Vec<Column>> {
     let given = plan.schema().columns();
     let is_unchanged = recorded == Some(&given.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(","));
-    if (!has_star(text) || is_unchanged) && given.len() == columns.fields.len() {
+    if (!has_star || is_unchanged) && given.len() == columns.fields.len() {
         return Ok(given);
     }
     let names = recorded.map(|names| first_names::split(names)).filter(|names| names.len() == columns.fields.len());

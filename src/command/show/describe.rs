@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{BooleanArray, RecordBatch};
+use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::sqlparser::ast::Ident;
 
 use super::create;
 use crate::bind::columns::{ColumnDescription, describe_field, describe_schema, describe_table};
-use crate::bind::planner::{Planner, select_all};
+use crate::bind::planner::Planner;
 use crate::bind::views::FoundView;
 use crate::error::Result;
+use crate::syntax::trees::select_all;
 use crate::table::report::{rows, texts};
 use crate::table::schema::descendants;
 use crate::table::{MetadataColumn, Table};
@@ -69,24 +71,47 @@ impl Planner<'_> {
         let is_stored = !self.is_session_name(&name).await? && name[0].quote_style != Some('\'');
         let (mut columns, details) = if is_stored && let Some((loaded, _)) = self.find_version(&name).await? {
             self.accesses.reads.insert(loaded.object);
-            (describe_table(&*loaded.table), table_details(&*loaded.table)?)
+            let mut columns =
+                self.in_dialect(describe_table(&*loaded.table), &loaded.table.schema().to_arrow(self.zone()));
+            if self.language().is_spark() {
+                columns.extend(super::spark::partitioning(&*loaded.table, &columns));
+            }
+            (columns, table_details(&*loaded.table)?)
         } else if is_stored && let Some(view) = self.catalogs.find_view(&name).await? {
             self.accesses.reads.insert(view.object());
-            (view.columns()?.fields.iter().map(describe_field).collect(), view_details(&view)?)
+            let columns = view.columns()?;
+            (
+                self.in_dialect(columns.fields.iter().map(describe_field).collect(), &columns.to_arrow(self.zone())),
+                view_details(&view)?,
+            )
         } else {
-            (describe_schema(self.query(select_all(name.into())?).await?.schema().as_arrow()), Vec::new())
+            let plan = self.query(select_all(name.into())).await?;
+            (self.describe_columns(plan.schema().as_arrow()), Vec::new())
         };
         columns.extend(details.into_iter().filter(|_| is_extended));
-        description_rows(&columns)
+        self.description_rows(&columns)
     }
-}
 
-pub(super) fn description_rows(columns: &[ColumnDescription]) -> Result<RecordBatch> {
-    rows(vec![
-        ("col_name", texts(columns.iter().map(|column| Some(&column.name)))),
-        ("data_type", texts(columns.iter().map(|column| Some(&column.data_type)))),
-        ("nullable", Arc::new(columns.iter().map(|column| column.is_nullable).collect::<BooleanArray>())),
-        ("comment", texts(columns.iter().map(|column| column.comment.as_ref()))),
-        ("partitioning", texts(columns.iter().map(|column| column.partitioning.as_ref()))),
-    ])
+    pub(super) fn describe_columns(&self, schema: &Schema) -> Vec<ColumnDescription> {
+        self.in_dialect(describe_schema(schema), schema)
+    }
+
+    /// With the names that the session's dialect has for the types.
+    fn in_dialect(&self, mut columns: Vec<ColumnDescription>, schema: &Schema) -> Vec<ColumnDescription> {
+        for (column, field) in columns.iter_mut().zip(schema.fields()).filter(|_| self.language().is_spark()) {
+            column.data_type = crate::functions::spark::type_name(field);
+        }
+        columns
+    }
+
+    pub(super) fn description_rows(&self, columns: &[ColumnDescription]) -> Result<RecordBatch> {
+        let all = rows(vec![
+            ("col_name", texts(columns.iter().map(|column| Some(&column.name)))),
+            ("data_type", texts(columns.iter().map(|column| Some(&column.data_type)))),
+            ("nullable", Arc::new(columns.iter().map(|column| column.is_nullable).collect::<BooleanArray>())),
+            ("comment", texts(columns.iter().map(|column| column.comment.as_ref()))),
+            ("partitioning", texts(columns.iter().map(|column| column.partitioning.as_ref()))),
+        ])?;
+        Ok(if self.language().is_spark() { all.project(&[0, 1, 3])? } else { all })
+    }
 }

@@ -3,6 +3,7 @@
 mod create;
 mod describe;
 mod namespace;
+mod spark;
 mod table;
 
 use std::collections::BTreeMap;
@@ -11,10 +12,8 @@ use std::sync::Arc;
 use datafusion::arrow::array::{BooleanArray, RecordBatch, Scalar, StringArray};
 use datafusion::arrow::compute::{filter_record_batch, ilike, or};
 
-use self::describe::description_rows;
 use crate::bind::arguments::usage;
 use crate::bind::catalogs::Place;
-use crate::bind::columns::describe_schema;
 use crate::bind::objects::{Object, ObjectKind};
 use crate::bind::planner::Planner;
 use crate::command::procedures::PROCEDURES;
@@ -120,6 +119,11 @@ impl Planner<'_> {
                 };
                 rows(vec![("createtab_stmt", texts([Some(sql)]))])
             }
+            Show::Columns(name) => self.show_columns(name).await,
+            Show::Partitions(name) => self.show_partitions(&name).await,
+            Show::CurrentNamespace => self.show_current_namespace(),
+            Show::Functions { like, built_in, temporary } => self.show_functions(like, built_in, temporary),
+            Show::DescribeFunction(name) => self.describe_function(&name),
             Show::History(name) => table::history(&*self.version(&name).await?.table, self.zone()).await,
             Show::Detail(name) => table::detail(&*self.version(&name).await?.table, self.zone()).await,
             Show::DescribeTable { name, is_extended } => self.describe(name, is_extended).await,
@@ -134,7 +138,7 @@ impl Planner<'_> {
                     self.state.config_options(),
                     |_, _| {},
                 )?;
-                description_rows(&describe_schema(plan.schema().as_arrow()))
+                self.description_rows(&self.describe_columns(plan.schema().as_arrow()))
             }
         }
     }

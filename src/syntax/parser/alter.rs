@@ -72,7 +72,19 @@ impl Parser<'_> {
                 self.expect_words("CHECK")?;
                 self.expect_symbol(&Token::LParen)?;
                 let (start, _) = (self.peek(0).span.start, self.expression()?);
-                condition = Some(self.text_from(start).to_owned());
+                let text = self.text_from(start);
+                // These would mean something else without any error.
+                let differs = |token: &Token| match token {
+                    Token::Word(word) => word.quote_style == Some('"'),
+                    Token::SingleQuotedString(text) => text.contains('\\'),
+                    other => *other == Token::LBracket,
+                };
+                if !self.is_spark && super::tokens(text).iter().any(differs) {
+                    return Err(Error::unsupported(
+                        "a constraint is kept in Spark's SQL, where double quotes, backslashes and subscripts mean something else",
+                    ));
+                }
+                condition = Some(text.to_owned());
                 self.expect_symbol(&Token::RParen)?;
             }
             return Ok(vec![Alteration::Constraint { name, condition, if_exists }]);

@@ -17,6 +17,9 @@ const NAMESPACE: [&str; 3] = ["NAMESPACE", "SCHEMA", "DATABASE"];
 impl Parser<'_> {
     pub(super) fn create(&mut self) -> Result<Statement> {
         let or_replace = self.words("OR REPLACE");
+        if self.is_spark && self.at_words("GLOBAL") {
+            return Err(Error::unsupported("global temporary views are not supported; use CREATE TEMPORARY VIEW"));
+        }
         let is_temporary = self.one_of(&["TEMPORARY", "TEMP"]).is_some();
         if !or_replace && !is_temporary && self.one_of(&NAMESPACE).is_some() {
             return self.create_namespace().map(Statement::Command);
@@ -57,6 +60,12 @@ impl Parser<'_> {
         if is_temporary && name.len() > 1 {
             return Err(Error::invalid("a temporary view belongs to the session, so its name has no namespace"));
         }
+        if self.is_spark
+            && is_temporary
+            && let Some(view) = self.view_of_files(&name)?
+        {
+            return Ok(CreateView { or_replace, if_not_exists, ..view });
+        }
         let comment = |parser: &mut Self| parser.words("COMMENT").then(|| parser.string()).transpose();
         let column = |parser: &mut Self| Ok((parser.identifier()?.value, comment(parser)?));
         let columns = if self.peek(0).token == Token::LParen { self.parenthesized(column)? } else { Vec::new() };
@@ -89,11 +98,19 @@ impl Parser<'_> {
         };
         let clauses =
             ["USING", "PARTITIONED BY", "PARTITION BY", "COMMENT", "LOCATION", "TBLPROPERTIES", "CLUSTERED BY", "LIKE"];
+        let mut is_of_files = false;
         while let Some(clause) = self
             .one_of(&clauses)
+            .or_else(|| (self.is_spark && self.words("STORED AS")).then_some("USING"))
             .or_else(|| (self.peek(1).token == Token::LParen && self.words("WITH")).then_some("WITH"))
         {
             match clause {
+                // Spark keeps such a table as a folder of files. Here it is a table like any other.
+                "USING"
+                    if self.is_spark && self.one_of(&["PARQUET", "ORC", "CSV", "JSON", "AVRO", "HIVE"]).is_some() =>
+                {
+                    is_of_files = true
+                }
                 "USING" => {
                     let format = self.identifier()?.value;
                     let unknown =
@@ -109,6 +126,11 @@ impl Parser<'_> {
                 "TBLPROPERTIES" | "WITH" => table.properties.extend(self.properties()?),
                 other => return Err(Error::unsupported(format!("CREATE TABLE ... {other} is not supported"))),
             }
+        }
+        if is_of_files && (table.location.is_some() || self.at_words("OPTIONS")) {
+            return Err(Error::unsupported(
+                "a table of plain files cannot have a LOCATION or OPTIONS; read them with CREATE TEMPORARY VIEW ... USING",
+            ));
         }
         match self.words("AS") || self.at_query() {
             true => Ok(Statement::Plan(Planned::CreateTableAs(table, self.query()?))),

@@ -16,10 +16,15 @@ impl Parser<'_> {
             return self.write();
         }
         let with_token = self.inner.parser.next_token().into();
-        let recursive = self.words("RECURSIVE");
-        let cte_tables = self.separated(&Token::Comma, |parser| regrouped(parser.inner.parser.parse_cte()?))?;
+        let with = if self.is_spark {
+            self.spark_with()?
+        } else {
+            let recursive = self.words("RECURSIVE");
+            let cte_tables = self.separated(&Token::Comma, |parser| regrouped(parser.inner.parser.parse_cte()?))?;
+            With { with_token, recursive, cte_tables }
+        };
         let write = self.write()?.ok_or_else(|| self.expected("INSERT, UPDATE, DELETE or MERGE"))?;
-        Ok(Some(Planned::AfterWith(With { with_token, recursive, cte_tables }, Box::new(write))))
+        Ok(Some(Planned::AfterWith(with, Box::new(write))))
     }
 
     /// Whether such a word comes straight after a bracket that closes a WITH query.
@@ -74,6 +79,9 @@ impl Parser<'_> {
         let overwrite =
             self.one_of(&["INTO", "OVERWRITE INTO", "OVERWRITE"]).ok_or_else(|| self.expected("INTO or OVERWRITE"))?
                 != "INTO";
+        if self.is_spark && overwrite && (self.at_words("DIRECTORY") || self.at_words("LOCAL DIRECTORY")) {
+            return Err(Error::unsupported("INSERT OVERWRITE DIRECTORY is not supported; use COPY"));
+        }
         self.words("TABLE");
         let table = self.written_table()?;
         let value = |parser: &mut Self| {
@@ -124,7 +132,8 @@ impl Parser<'_> {
         self.expect_words("INTO")?;
         let table = self.target()?;
         self.expect_words("USING")?;
-        let source = regrouped(self.inner.parser.parse_table_factor()?)?;
+        let source =
+            if self.is_spark { self.spark_table()? } else { regrouped(self.inner.parser.parse_table_factor()?)? };
         self.expect_words("ON")?;
         let on = self.expression()?;
         let mut clauses: Vec<MergeClause> = Vec::new();

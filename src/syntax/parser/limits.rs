@@ -73,10 +73,12 @@ pub(super) fn unreserve_qualified_names(tokens: &mut [TokenWithSpan]) {
     }
 }
 
-pub(super) fn check_depth(tokens: &[TokenWithSpan], recursion_limit: usize) -> Result<()> {
+/// `recursion_limit` is sqlparser's. Without one the text is for our own parser, which never tries a part twice.
+pub(super) fn check_depth(tokens: &[TokenWithSpan], recursion_limit: Option<usize>) -> Result<()> {
     use Keyword::*;
     let (mut open, mut chain, mut relations) = (Vec::new(), Chain::default(), 0);
-    let (max_levels, mut previous, mut follows_period) = (recursion_limit.min(MAX_BRACKETS), NoKeyword, false);
+    let (max_levels, mut previous, mut follows_period) =
+        (recursion_limit.unwrap_or(usize::MAX).min(MAX_BRACKETS), NoKeyword, false);
     for TokenWithSpan { token, span } in tokens.iter().filter(|one| !matches!(one.token, Token::Whitespace(_))) {
         let keyword = if let Token::Word(word) = token { word.keyword } else { NoKeyword };
         if !follows_period && !matches!(token, Token::Period | Token::LBracket | Token::LParen) {
@@ -124,7 +126,7 @@ pub(super) fn check_depth(tokens: &[TokenWithSpan], recursion_limit: usize) -> R
         (previous, follows_period) = (keyword, *token == Token::Period);
         let excess = match () {
             () if open.len() > max_levels => format!("is nested too deeply: the limit is {max_levels} levels"),
-            () if chain.special_calls + chain.intervals > MAX_SPECIAL_CALLS => {
+            () if recursion_limit.is_some() && chain.special_calls + chain.intervals > MAX_SPECIAL_CALLS => {
                 format!("is nested too deeply: the limit is {MAX_SPECIAL_CALLS} levels of CAST, TRIM and the like")
             }
             () if chain.periods > MAX_PERIODS => format!("has a name with over {MAX_PERIODS} dots"),

@@ -11,6 +11,7 @@ mod precedence;
 mod rewrite;
 mod script;
 mod show;
+mod spark;
 mod types;
 mod upkeep;
 mod variables;
@@ -30,6 +31,7 @@ pub(crate) use upkeep::Ordering;
 
 use self::precedence::{regroup, regrouped};
 use crate::error::{Error, Result};
+use crate::syntax::dialect::Language;
 use crate::syntax::statement::{Call, Command, Name, Planned, Properties, SortTerm, Statement};
 use crate::table::Type;
 
@@ -39,20 +41,96 @@ const FIRST_WORDS: [&str; 29] = [
     "ROLLBACK", "OPTIMIZE", "VACUUM", "DETACH", "RESTORE",
 ];
 
-pub(crate) fn parse(sql: &str, variables: &HashMap<String, String>, options: &ConfigOptions) -> Result<Statement> {
-    parse_whole(sql, variables, options, |parser| parser.statement())
+/// What a text is read with.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a> {
+    pub options: &'a ConfigOptions,
+    pub language: Language,
+    /// The values of `$name`.
+    pub variables: Option<&'a HashMap<String, String>>,
+    /// Gives the value of what stands in Spark's `IDENTIFIER(...)`, where that is more than a string.
+    pub text_of: Option<&'a dyn Fn(ast::Expr) -> Result<String>>,
 }
 
-/// A query or a write that is to be planned once more.
-pub(crate) fn parse_planned(
-    sql: &str,
-    variables: &HashMap<String, String>,
-    options: &ConfigOptions,
-) -> Result<Planned> {
-    match parse(sql, variables, options)? {
-        Statement::Plan(statement) => Ok(statement),
-        _ => Err(Error::invalid("only a query or a write can be run again")),
+impl<'a> Reader<'a> {
+    /// In the session's dialect, with no variables.
+    pub fn new(options: &'a ConfigOptions) -> Self {
+        Self { options, language: Language::of(options), variables: None, text_of: None }
     }
+
+    pub fn statement(self, sql: &str) -> Result<Statement> {
+        self.whole(sql, |parser| parser.statement())
+    }
+
+    pub fn query(self, text: &str) -> Result<Box<Query>> {
+        self.whole(text, |parser| parser.query())
+    }
+
+    pub fn expression(self, text: &str) -> Result<ast::Expr> {
+        self.whole(text, |parser| parser.expression())
+    }
+
+    fn whole<T>(self, sql: &str, parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
+        limits::check_size(sql)?;
+        if self.language.is_spark() {
+            return self.parse_tokens(self.spark_tokens(sql)?, &spark::SparkTokens, sql, parse);
+        }
+        let (dialect, recursion_limit) =
+            (self.options.sql_parser.dialect, self.options.sql_parser.recursion_limit.get());
+        let dialect = dialect_from_str(dialect)
+            .ok_or_else(|| Error::unsupported(format!("the SQL dialect {dialect} is not supported")))?;
+        let tokens = Tokenizer::new(dialect.as_ref(), sql).tokenize_with_location().map_err(ParserError::from)?;
+        let mut tokens = variables::bind(tokens, self.variables.unwrap_or(&HashMap::new()), dialect.as_ref())?;
+        limits::unreserve_qualified_names(&mut tokens);
+        limits::check_depth(&tokens, Some(recursion_limit))?;
+        let mut tokens = rewrite::rewrite(tokens, dialect.as_ref())?;
+        deep_calls::check(&mut tokens, dialect.as_ref(), recursion_limit)?;
+        self.parse_tokens(tokens, dialect.as_ref(), sql, parse)
+    }
+
+    fn spark_tokens(self, sql: &str) -> Result<Vec<TokenWithSpan>> {
+        let no_variables = HashMap::new();
+        let bound = |tokens| variables::bind(tokens, self.variables.unwrap_or(&no_variables), &spark::SparkTokens);
+        let text_of =
+            |tokens| match self.parse_tokens(bound(tokens)?, &spark::SparkTokens, sql, |parser| parser.expression())? {
+                ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::SingleQuotedString(text), .. }) => Ok(text),
+                other => self.text_of.ok_or_else(|| Error::unsupported("here IDENTIFIER takes only a string"))?(other),
+            };
+        let mut tokens = spark::tokenize(sql)?;
+        limits::unreserve_qualified_names(&mut tokens);
+        limits::check_depth(&tokens, None)?;
+        bound(spark::resolve_identifiers(tokens, text_of)?)
+    }
+
+    fn parse_tokens<T>(
+        self,
+        tokens: Vec<TokenWithSpan>,
+        dialect: &dyn datafusion::sql::sqlparser::dialect::Dialect,
+        sql: &str,
+        parse: impl FnOnce(&mut Parser) -> Result<T>,
+    ) -> Result<T> {
+        let limit = self.options.sql_parser.recursion_limit.get();
+        let inner = DFParserBuilder::new(tokens).with_dialect(dialect).with_recursion_limit(limit).build()?;
+        let mut parser = Parser { inner, sql, is_spark: self.language.is_spark(), write_options: None };
+        let parsed = parse(&mut parser)?;
+        while parser.symbol(&Token::SemiColon) {}
+        match parser.peek(0).token {
+            Token::EOF => Ok(parsed),
+            _ => Err(parser.expected("the end of the statement")),
+        }
+    }
+}
+
+/// Whether a statement of Spark's is an EXECUTE IMMEDIATE, which stands for another statement.
+pub(crate) fn is_execute(sql: &str) -> bool {
+    let mut first = Vec::new();
+    // The first words may end in an open quote, which is no fault.
+    let start = &sql[..sql.floor_char_boundary(64 << 10)];
+    let _ = Tokenizer::new(&spark::SparkTokens, start).tokenize_with_location_into_buf(&mut first);
+    first
+        .iter()
+        .find(|one| !matches!(one.token, Token::Whitespace(_)))
+        .is_some_and(|one| is_word(&one.token, "EXECUTE"))
 }
 
 /// Fails unless text from a table's metadata, when put in brackets, stays inside them.
@@ -70,35 +148,28 @@ pub(crate) fn check_is_one_expression(text: &str) -> Result<()> {
 }
 
 pub(crate) fn parse_name(name: &str, options: &ConfigOptions) -> Result<Name> {
-    parse_whole(name, &HashMap::new(), options, |parser| parser.name())
+    Reader::new(options).whole(name, |parser| parser.name())
 }
 
 pub(crate) fn parse_type(text: &str, options: &ConfigOptions) -> Result<Type> {
-    parse_whole(text, &HashMap::new(), options, |parser| parser.data_type(0, &mut 0))
+    Reader::new(options).whole(text, |parser| parser.data_type(0, &mut 0))
 }
 
 pub(crate) fn parse_names(text: &str, options: &ConfigOptions) -> Result<Vec<Name>> {
-    parse_whole(text, &HashMap::new(), options, |parser| parser.list(Parser::name))
+    Reader::new(options).whole(text, |parser| parser.list(Parser::name))
 }
 
 pub(crate) fn parse_sort_order(text: &str, options: &ConfigOptions) -> Result<Vec<SortTerm>> {
-    parse_whole(text, &HashMap::new(), options, |parser| parser.list(Parser::sort_term))
+    Reader::new(options).whole(text, |parser| parser.list(Parser::sort_term))
 }
 
 pub(crate) fn parse_ordering(text: &str, options: &ConfigOptions) -> Result<Ordering> {
-    parse_whole(text, &HashMap::new(), options, |parser| parser.ordering())
+    Reader::new(options).whole(text, |parser| parser.ordering())
 }
 
-pub(crate) fn parse_condition(
-    text: &str,
-    variables: &HashMap<String, String>,
-    options: &ConfigOptions,
-) -> Result<ast::Expr> {
-    parse_whole(text, variables, options, |parser| parser.expression())
-}
-
-pub(crate) fn parse_query(text: &str, options: &ConfigOptions) -> Result<Box<Query>> {
-    parse_whole(text, &HashMap::new(), options, |parser| parser.query())
+/// Without spaces and comments. None if Spark could not read the text.
+pub(crate) fn spark_tokens(sql: &str) -> Vec<Token> {
+    spark::tokenize(sql).unwrap_or_default().into_iter().map(|one| one.token).collect()
 }
 
 /// Without spaces and comments. None if the text has an open quote.
@@ -119,35 +190,6 @@ pub(crate) fn find_name(sql: &str, name: &str) -> Option<Span> {
     tokens.iter().find(is_name).map(|token| token.span)
 }
 
-fn parse_whole<T>(
-    sql: &str,
-    variables: &HashMap<String, String>,
-    options: &ConfigOptions,
-    parse: impl FnOnce(&mut Parser) -> Result<T>,
-) -> Result<T> {
-    let dialect = options.sql_parser.dialect;
-    let dialect = dialect_from_str(dialect)
-        .ok_or_else(|| Error::unsupported(format!("the SQL dialect {dialect} is not supported")))?;
-    limits::check_size(sql)?;
-    let tokens = Tokenizer::new(dialect.as_ref(), sql).tokenize_with_location().map_err(ParserError::from)?;
-    let mut tokens = variables::bind(tokens, variables, dialect.as_ref())?;
-    limits::unreserve_qualified_names(&mut tokens);
-    limits::check_depth(&tokens, options.sql_parser.recursion_limit.get())?;
-    let mut tokens = rewrite::rewrite(tokens, dialect.as_ref())?;
-    deep_calls::check(&mut tokens, dialect.as_ref(), options.sql_parser.recursion_limit.get())?;
-    let inner = DFParserBuilder::new(tokens)
-        .with_dialect(dialect.as_ref())
-        .with_recursion_limit(options.sql_parser.recursion_limit.get())
-        .build()?;
-    let mut parser = Parser { inner, sql, write_options: None };
-    let parsed = parse(&mut parser)?;
-    while parser.symbol(&Token::SemiColon) {}
-    match parser.peek(0).token {
-        Token::EOF => Ok(parsed),
-        _ => Err(parser.expected("the end of the statement")),
-    }
-}
-
 pub(crate) fn is_word(token: &Token, word: &str) -> bool {
     let Token::Word(found) = token else { return false };
     // A name from IDENTIFIER has no keyword, whatever its spelling.
@@ -157,6 +199,7 @@ pub(crate) fn is_word(token: &Token, word: &str) -> bool {
 struct Parser<'a> {
     inner: DFParser<'a>,
     sql: &'a str,
+    is_spark: bool,
     /// What follows the target of a write, as `WITH (...)`.
     write_options: Option<Properties>,
 }
@@ -164,7 +207,11 @@ struct Parser<'a> {
 impl Parser<'_> {
     fn statement(&mut self) -> Result<Statement> {
         let command = Statement::Command;
-        if self.words("EXPLAIN") {
+        if self.is_spark
+            && let Some(statement) = self.spark_statement()?
+        {
+            Ok(statement)
+        } else if self.words("EXPLAIN") {
             self.explain()
         } else if self.words("ATTACH") {
             self.attach().map(command)
@@ -208,6 +255,13 @@ impl Parser<'_> {
             return Ok(write);
         }
         let is_query = self.at_query();
+        if self.is_spark && is_query {
+            let query = ast::Statement::Query(self.query()?);
+            return Ok(Planned::DataFusion(DataFusionStatement::Statement(Box::new(query))));
+        }
+        if self.is_spark && self.peek(1).token == Token::LParen && self.words("COPY") {
+            return self.spark_copy();
+        }
         if !is_query && !["COPY", "SHOW", "CREATE EXTERNAL"].iter().any(|words| self.at_words(words)) {
             let known = ["ANALYZE", "EXECUTE", "PREPARE", "REPLACE", "SAVEPOINT"];
             return Err(match known.iter().find(|word| self.at_words(word)) {
@@ -228,6 +282,25 @@ impl Parser<'_> {
         Ok(Planned::DataFusion(statement))
     }
 
+    /// DataFusion parses the rest of it, after a stand-in for the query.
+    fn spark_copy(&mut self) -> Result<Planned> {
+        self.expect_symbol(&Token::LParen)?;
+        let query = self.query()?;
+        self.expect_symbol(&Token::RParen)?;
+        let mut tokens: Vec<_> = ["COPY", "t"].map(|word| TokenWithSpan::wrap(Token::make_word(word, None))).into();
+        while self.peek(0).token != Token::EOF {
+            tokens.push(self.inner.parser.next_token());
+        }
+        let mut statements = DFParserBuilder::new(tokens).build()?.parse_statements()?;
+        match statements.pop_front() {
+            Some(DataFusionStatement::CopyTo(mut copy)) if statements.is_empty() => {
+                copy.source = CopyToSource::Query(query);
+                Ok(Planned::DataFusion(DataFusionStatement::CopyTo(copy)))
+            }
+            _ => Err(Error::syntax("expected one statement")),
+        }
+    }
+
     /// DataFusion parses and applies the options, in front of a stand-in for the statement.
     fn explain(&mut self) -> Result<Statement> {
         let mut options = String::from("EXPLAIN");
@@ -235,6 +308,10 @@ impl Parser<'_> {
             while !options.ends_with(')') && self.peek(0).token != Token::EOF {
                 options = format!("{options} {}", self.inner.parser.next_token());
             }
+        }
+        if self.is_spark {
+            // They choose among Spark's views of a plan.
+            self.one_of(&["EXTENDED", "FORMATTED", "COST", "CODEGEN", "LOGICAL"]);
         }
         while let Some(word) = self.one_of(&["ANALYZE", "VERBOSE", "FORMAT"]) {
             options = format!("{options} {word}");
@@ -261,7 +338,20 @@ impl Parser<'_> {
     fn set(&mut self) -> Result<Command> {
         let key = self.setting_key()?;
         let _ = self.symbol(&Token::Eq) || self.words("TO");
-        let value = self.bare_text(|token| matches!(token, Token::SemiColon))?;
+        let value = match self.is_spark
+            && self.peek(1).token != Token::EOF
+            && !matches!(self.peek(0).token, Token::SingleQuotedString(_))
+        {
+            // In Spark the value is all the rest.
+            true => {
+                let start = self.peek(0).span.start;
+                while !matches!(self.peek(0).token, Token::EOF | Token::SemiColon) {
+                    self.inner.parser.advance_token();
+                }
+                self.text_from(start).to_owned()
+            }
+            false => self.bare_text(|token| matches!(token, Token::SemiColon))?,
+        };
         match self.peek(0) {
             TokenWithSpan { token: Token::EOF | Token::SemiColon, .. } => Ok(Command::Set { key, value: Some(value) }),
             // The usual message quotes what it found, which here may be a secret.
@@ -282,6 +372,9 @@ impl Parser<'_> {
 
     fn call(&mut self) -> Result<Call> {
         let name = self.name()?;
+        if self.is_spark {
+            return Ok(Call::Procedure { name, arguments: self.spark_arguments()? });
+        }
         self.expect_symbol(&Token::LParen)?;
         Ok(Call::Procedure { name, arguments: regrouped(self.inner.parser.parse_optional_args()?)? })
     }
@@ -391,12 +484,15 @@ impl Parser<'_> {
     }
 
     fn at_query(&self) -> bool {
+        if self.is_spark {
+            return self.is_query_at(0);
+        }
         let first = (0..).map(|ahead| &self.peek(ahead).token).find(|token| **token != Token::LParen);
         first.is_some_and(|token| ["SELECT", "WITH", "VALUES", "FROM"].iter().any(|word| is_word(token, word)))
     }
 
     fn query(&mut self) -> Result<Box<Query>> {
-        regrouped(self.inner.parser.parse_query()?)
+        if self.is_spark { self.spark_query() } else { regrouped(self.inner.parser.parse_query()?) }
     }
 
     /// What was written from `start` up to the next token.
@@ -411,6 +507,6 @@ impl Parser<'_> {
     }
 
     fn expression(&mut self) -> Result<ast::Expr> {
-        regrouped(self.inner.parser.parse_expr()?)
+        if self.is_spark { self.spark_expression() } else { regrouped(self.inner.parser.parse_expr()?) }
     }
 }

@@ -44,6 +44,9 @@ impl Parser<'_> {
 
     /// It ends before a `NOT NULL`.
     pub(super) fn default_value(&mut self) -> Result<Expr> {
+        if self.is_spark {
+            return self.spark_value();
+        }
         Ok(self.inner.parser.parse_subexpr(GenericDialect.prec_value(Precedence::Is))?)
     }
 
@@ -166,7 +169,15 @@ impl Parser<'_> {
                 "DECIMAL({precision}, {scale}) needs a precision from 1 to 38, and a scale no larger"
             ))),
         };
+        if self.is_spark && self.at_words("COLLATE") {
+            return Err(super::spark::no_collations());
+        }
         match (named_type(&name), &arguments[..], zone) {
+            (_, [], None) if self.is_spark && name == "TIMESTAMP" => {
+                Ok(Primitive::Timestamp { nanos: false, zoned: true })
+            }
+            (_, [], None) if self.is_spark && name == "VOID" => Ok(Primitive::Unknown),
+            (Some(Primitive::Decimal { .. }), [], None) if self.is_spark => decimal(10, 0),
             (Some(Primitive::Timestamp { nanos, zoned }), [] | [0..=9], _) => Ok(Primitive::Timestamp {
                 nanos: nanos || is_nanos(arguments.first().map(|digits| (*digits).into())),
                 zoned: zone.unwrap_or(zoned),

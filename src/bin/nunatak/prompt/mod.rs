@@ -28,6 +28,7 @@ const HISTORY_ENTRIES: usize = 10_000;
 
 struct Helper {
     names: Names,
+    session: std::sync::Arc<nunatak::Session>,
     screen: Screen,
 }
 
@@ -40,7 +41,7 @@ impl Hinter for Helper {
 impl Validator for Helper {
     /// Enter starts a new line until the last statement has its semicolon.
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        let mut script = Script::new(None);
+        let mut script = Script::new(None, self.session.dialect());
         script.push(context.input());
         Ok(if script.take_ended() { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
     }
@@ -90,7 +91,9 @@ fn editor(helper: Helper) -> rustyline::Result<Editor<Helper, FileHistory>> {
 impl Shell {
     pub async fn run_prompt(&mut self) -> Result<(), Stop> {
         let screen = Screen::stdout();
-        let mut editor = editor(Helper { names: Names::new(&self.session), screen }).map_err(io::Error::other)?;
+        let mut editor =
+            editor(Helper { names: Names::new(&self.session), session: std::sync::Arc::clone(&self.session), screen })
+                .map_err(io::Error::other)?;
         // A file that is there and can't be loaded is not ours to write over.
         let mut history = history_file().filter(|path| !path.exists() || editor.load_history(path).is_ok());
         writeln!(
@@ -98,7 +101,7 @@ impl Shell {
             "Nunatak {}. End statements with a semicolon; .help lists commands.",
             env!("CARGO_PKG_VERSION")
         )?;
-        let mut script = Script::new(None);
+        let mut script = Script::new(None, self.session.dialect());
         let mut entry = String::new();
         loop {
             let end = if self.session.is_in_transaction() { "*> " } else { "> " };
@@ -129,7 +132,7 @@ impl Shell {
                 Err(error) => return Err(io::Error::other(error).into()),
             }
             let text = std::mem::take(&mut entry);
-            script = Script::new(None);
+            script = Script::new(None, self.session.dialect());
             if !may_hold_secret(&text)
                 && editor.add_history_entry(text.trim()).unwrap_or(false)
                 && let Some(path) = &history

@@ -12,7 +12,7 @@ use datafusion::logical_expr::Operator;
 use crate::table::arrays::STRICT;
 
 /// The precision and scale of a decimal type.
-pub(super) fn digits_of(ty: &DataType) -> Option<(u8, i8)> {
+pub(crate) fn digits_of(ty: &DataType) -> Option<(u8, i8)> {
     match *ty {
         DataType::Decimal32(precision, scale)
         | DataType::Decimal64(precision, scale)
@@ -22,7 +22,7 @@ pub(super) fn digits_of(ty: &DataType) -> Option<(u8, i8)> {
     }
 }
 
-pub(super) fn decimal_arithmetic(
+pub(crate) fn decimal_arithmetic(
     op: Operator,
     left: &dyn Datum,
     right: &dyn Datum,

@@ -1,0 +1,111 @@
+//! The SHOW and DESCRIBE statements that only Spark has, and those that have other columns there.
+
+use std::collections::BTreeSet;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::sql::sqlparser::ast::Ident;
+
+use super::matching;
+use crate::bind::columns::ColumnDescription;
+use crate::bind::planner::Planner;
+use crate::error::{Error, ErrorClass, Result};
+use crate::functions::spark;
+use crate::syntax::trees::select_all;
+use crate::table::report::{rows, texts};
+use crate::table::{Predicate, Table, Transform};
+use crate::write::describe_partition;
+
+/// The rows that follow the columns of a partitioned table.
+pub(super) fn partitioning(table: &dyn Table, columns: &[ColumnDescription]) -> Vec<ColumnDescription> {
+    let row = |name: &str, data_type: &str| ColumnDescription {
+        name: name.to_owned(),
+        data_type: data_type.to_owned(),
+        ..Default::default()
+    };
+    let spec = table.details().spec;
+    let terms: Vec<_> = spec
+        .fields
+        .iter()
+        .filter_map(|term| Some((&term.transform, table.schema().full_name(term.source_id)?)))
+        .collect();
+    if terms.is_empty() {
+        return Vec::new();
+    }
+    if terms.iter().any(|(transform, _)| **transform != Transform::Identity) {
+        let parts = terms
+            .iter()
+            .enumerate()
+            .map(|(place, (transform, name))| row(&format!("Part {place}"), &transform.of(name)));
+        return [row("", ""), row("# Partitioning", "")].into_iter().chain(parts).collect();
+    }
+    let sources = terms.iter().filter_map(|(_, name)| columns.iter().find(|own| own.name == *name));
+    let sources =
+        sources.map(|own| ColumnDescription { comment: own.comment.clone(), ..row(&own.name, &own.data_type) });
+    let heading = ColumnDescription { comment: Some("comment".to_owned()), ..row("# col_name", "data_type") };
+    [row("# Partition Information", ""), heading].into_iter().chain(sources).collect()
+}
+
+impl Planner<'_> {
+    pub(super) async fn show_columns(&mut self, name: Vec<Ident>) -> Result<RecordBatch> {
+        let plan = self.query(select_all(name.into())).await?;
+        rows(vec![("col_name", texts(plan.schema().fields().iter().map(|field| Some(field.name()))))])
+    }
+
+    pub(super) async fn show_partitions(&mut self, name: &[Ident]) -> Result<RecordBatch> {
+        let loaded = self.version(name).await?;
+        self.accesses.reads.insert(loaded.object);
+        if loaded.table.details().spec.fields.is_empty() {
+            return Err(Error::invalid(format!("table {} is not partitioned", loaded.table.name())));
+        }
+        let files = loaded.table.plan(&Predicate::True).await?.files;
+        let names = files.iter().map(|file| {
+            describe_partition(&file.spec, &file.partition)
+                .map(|(name, value)| format!("{name}={value}"))
+                .collect::<Vec<_>>()
+                .join("/")
+        });
+        rows(vec![("partition", texts(names.collect::<BTreeSet<_>>().iter().map(Some)))])
+    }
+
+    pub(super) fn show_current_namespace(&self) -> Result<RecordBatch> {
+        let current = &self.environment.catalogs.current;
+        rows(vec![
+            ("catalog", texts([Some(current.catalog().name())])),
+            ("namespace", texts([Some(current.namespace.join("."))])),
+        ])
+    }
+
+    pub(super) fn show_functions(&self, like: Option<String>, built_in: bool, temporary: bool) -> Result<RecordBatch> {
+        let own =
+            self.environment.objects.functions.iter().filter(|_| temporary).map(|own| own.name.value.to_lowercase());
+        let names: BTreeSet<_> = spark::reference()
+            .filter(|_| built_in)
+            .flat_map(|entry| entry.names().map(str::to_owned).collect::<Vec<_>>())
+            .chain(own)
+            .collect();
+        matching(rows(vec![("function", texts(names.iter().map(Some)))])?, 0, like)
+    }
+
+    pub(super) fn describe_function(&self, name: &str) -> Result<RecordBatch> {
+        let name = name.to_lowercase();
+        let usage = match (
+            self.environment.objects.function(&name),
+            spark::reference().find(|entry| entry.names().any(|own| own == name)),
+        ) {
+            (Some(own), _) => {
+                let parameters: Vec<_> =
+                    own.parameters.iter().map(|parameter| format!("{} {}", parameter.name, parameter.ty)).collect();
+                format!(
+                    "{name}({}){}",
+                    parameters.join(", "),
+                    own.comment.as_ref().map(|text| format!(" - {text}")).unwrap_or_default()
+                )
+            }
+            (None, Some(entry)) => format!("{name}{} - {}", entry.parameters(), entry.description),
+            (None, None) => {
+                return Err(Error::of(ErrorClass::RoutineNotFound, format!("function {name} does not exist")));
+            }
+        };
+        rows(vec![("function_desc", texts([Some(format!("Function: {name}")), Some(format!("Usage: {usage}"))]))])
+    }
+}

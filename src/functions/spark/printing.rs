@@ -1,0 +1,74 @@
+//! Values as text, as a cast to STRING gives them.
+
+use std::fmt::{Display, LowerExp};
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::datatypes::{DataType, Float32Type};
+
+use super::interval_text::{Units, print_calendar};
+use super::kernel::{Bin, Calendar, Clock, Column, Date, Double, Instant, Kind, Micros, Months, Str, each_row};
+use super::lists::{Lists, map_parts};
+use super::time::{Zone, date, print_timestamp};
+use super::types::{CALENDAR, CLOCK, DAY_TIME, STRING, YEAR_MONTH};
+use crate::error::Result;
+use crate::table::arrays::{checked_cast, is_variant_or_geo, printable};
+
+/// As Java's `Double.toString`.
+pub(super) fn print_float<F: Display + LowerExp + Into<f64> + Copy>(number: F) -> String {
+    let size = number.into().abs();
+    let with_point = |digits: &str| if digits.contains('.') { digits.to_owned() } else { format!("{digits}.0") };
+    match format!("{number:e}").split_once('e') {
+        None => number.to_string().replace("inf", "Infinity"),
+        Some(_) if size == 0.0 || (1e-3..1e7).contains(&size) => with_point(&number.to_string()),
+        Some((digits, exponent)) => format!("{}E{exponent}", with_point(digits)),
+    }
+}
+
+fn each<K: Kind>(array: &ArrayRef, print: impl Fn(K::Value<'_>) -> Result<String>) -> Result<ArrayRef> {
+    let values = Column::<K>::of(array)?;
+    each_row::<Str, _>(array.len(), &STRING, |row| values.get(row).map(&print).transpose())
+}
+
+/// The array has one of the canonical types.
+pub(super) fn print(array: &ArrayRef, units: Units, zone: &Zone) -> Result<ArrayRef> {
+    let inner = |values: &ArrayRef| Column::<Str>::of(&print(values, Units::all_of(values.data_type()), zone)?);
+    let shown = |texts: &Column<Str>, row| texts.get(row).unwrap_or("null").to_owned();
+    let bracketed = |[open, close]: [char; 2], parts: &dyn Fn(usize) -> Vec<String>| {
+        each_row::<Str, _>(array.len(), &STRING, |row| {
+            Ok(array.is_valid(row).then(|| format!("{open}{}{close}", parts(row).join(", "))))
+        })
+    };
+    match array.data_type() {
+        ty if is_variant_or_geo(ty) => checked_cast(&printable(array)?, &STRING),
+        DataType::Float32 => {
+            let numbers = array.as_primitive::<Float32Type>();
+            each_row::<Str, _>(array.len(), &STRING, |row| {
+                Ok(numbers.is_valid(row).then(|| print_float(numbers.value(row))))
+            })
+        }
+        DataType::Float64 => each::<Double>(array, |number| Ok(print_float(number))),
+        DataType::Binary => each::<Bin>(array, |bytes| Ok(String::from_utf8_lossy(bytes).into_owned())),
+        DataType::Date32 => each::<Date>(array, |days| Ok(date(days)?.to_string())),
+        &CLOCK => each::<Clock>(array, |micros| Zone::utc().clock(micros).map(print_timestamp)),
+        DataType::Timestamp(..) => each::<Instant>(array, |micros| zone.clock(micros).map(print_timestamp)),
+        &YEAR_MONTH => each::<Months>(array, |months| Ok(units.print(months.into()))),
+        &DAY_TIME => each::<Micros>(array, |micros| Ok(units.print(micros))),
+        &CALENDAR => each::<Calendar>(array, |span| Ok(print_calendar(span))),
+        DataType::List(_) => {
+            let lists = Lists::of(array)?;
+            let elements = inner(lists.values())?;
+            bracketed(['[', ']'], &|row| lists.places(row).map(|place| shown(&elements, place)).collect())
+        }
+        DataType::Map(..) => {
+            let (keys, values) = map_parts(array)?;
+            let (key_texts, value_texts) = (inner(keys.values())?, inner(values.values())?);
+            let entry = |place| format!("{} -> {}", shown(&key_texts, place), shown(&value_texts, place));
+            bracketed(['{', '}'], &|row| keys.places(row).map(entry).collect())
+        }
+        DataType::Struct(_) => {
+            let fields = array.as_struct().columns().iter().map(inner).collect::<Result<Vec<_>>>()?;
+            bracketed(['{', '}'], &|row| fields.iter().map(|field| shown(field, row)).collect())
+        }
+        _ => checked_cast(array, &STRING),
+    }
+}
