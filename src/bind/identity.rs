@@ -8,6 +8,7 @@
 use std::collections::{HashMap, HashSet};
 
 use datafusion::common::Column;
+use datafusion::logical_expr::Aggregate;
 use parking_lot::Mutex;
 
 /// DataFusion gives this name to the column that a mark join adds.
@@ -28,7 +29,7 @@ struct Names {
 impl Identities {
     /// Takes a name. Returns false if a column has it already.
     pub fn claim(&self, name: &str) -> bool {
-        name != MARK && self.0.lock().taken.insert(name.to_owned())
+        name != MARK && name != Aggregate::INTERNAL_GROUPING_ID && self.0.lock().taken.insert(name.to_owned())
     }
 
     pub fn note_parameter(&self) {

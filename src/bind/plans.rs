@@ -43,7 +43,9 @@ pub(super) fn one_row() -> LogicalPlan {
 }
 
 /// It adds no node that would change nothing.
-pub(super) fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
+pub(super) fn project(input: LogicalPlan, mut exprs: Vec<Expr>) -> Result<LogicalPlan> {
+    // DataFusion adds this column to grouping sets, and takes it away again if the query calls `grouping`.
+    exprs.retain(|expr| expr.try_as_col().is_none_or(|column| column.name != Aggregate::INTERNAL_GROUPING_ID));
     if exprs == values_of(&input.schema().columns()) {
         return Ok(input);
     }

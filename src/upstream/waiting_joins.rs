@@ -48,7 +48,10 @@ fn without_filters(plan: Plan) -> Result<Transformed<Plan>> {
         _ if node.is::<RepartitionExec>() || node.is::<CoalescePartitionsExec>() => {
             Ok(Transformed::new(node, false, Jump))
         }
-        Some(join) if *join.partition_mode() == PartitionMode::CollectLeft && join.dynamic_filter_expr().is_some() => {
+        Some(join)
+            if *join.partition_mode() == PartitionMode::CollectLeft
+                && !join.dynamic_expressions_produced().is_empty() =>
+        {
             join.builder().reset_state().build_exec().map(Transformed::yes)
         }
         _ => Ok(Transformed::no(node)),

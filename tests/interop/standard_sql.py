@@ -67,7 +67,9 @@ class Generator(subqueries.Generator):
             f"GROUPING SETS (({x}), ({y}), ({x}), ())",
         ]
         total = self.pick(["count(*)", f"sum({self.column(own)})", f"count(*) * 10 + grouping({x}, {y})"])
-        return f"SELECT {x} AS x, {y} AS y, {total} AS z {body} GROUP BY {self.pick(sets)}"
+        # In a correlated subquery, DuckDB loses the grand total of no rows. `sql-tests/standard.slt` has that case.
+        having = " HAVING count(*) > 0" if outer else ""
+        return f"SELECT {x} AS x, {y} AS y, {total} AS z {body} GROUP BY {self.pick(sets)}{having}"
 
     def with_calls_that_print_alike(self, outer, depth):
         body, own = self.filtered(outer, depth)

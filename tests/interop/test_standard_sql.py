@@ -47,8 +47,10 @@ class Batch:
             for statement in before:
                 duck.execute(statement)
             rows = printed(duck.sql(query).fetchall())
-        except (duckdb.NotImplementedException, duckdb.BinderException):
-            # It refuses some correlated outer joins.
+        except (duckdb.ParserException, duckdb.CatalogException):
+            raise
+        except duckdb.Error:
+            # It refuses some correlated outer joins, and fails inside on a few other queries.
             rows = self.sqlite(before, query)
         if rows is None:
             return
@@ -91,7 +93,7 @@ def test_random_standard_sql(tmp_path, start):
         batch = batches[tmp_path / f"{first}.slt"] = Batch(f"{SEED} {first}", min(QUERIES_PER_FILE, end - first))
         (tmp_path / f"{first}.slt").write_text("\n\n".join(batch.records) + "\n")
     command = [os.environ["NUNATAK"], "test", "--complete", tmp_path]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    result = subprocess.run(command, capture_output=True, text=True, check=False, timeout=1200)
     assert result.returncode == 0, result.stdout + result.stderr
     faults = [fault for path, batch in batches.items() for fault in batch.faults(path.read_text())]
     assert not faults, "\n\n".join(faults)
