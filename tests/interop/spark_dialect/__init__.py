@@ -1,0 +1,1 @@
+"""What the tests of the Spark dialect need. Spark itself is the judge."""
