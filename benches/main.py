@@ -16,6 +16,7 @@ import chart
 import cluster
 import compare
 import data
+import dialect
 import formats
 import latency
 import report
@@ -40,6 +41,7 @@ SOLO_MEASURES = {
     "compact": upkeep.compact,
     "latency": latency.measure,
     "formats": formats.measure,
+    "dialect": dialect.measure,
     "cluster": cluster.measure,
 }
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import cluster
+import dialect
 import formats
 import latency
 import solo
@@ -44,6 +45,7 @@ def markdown(layout: Layout, results: Results) -> str:
             ["Seconds", "Delta", "Iceberg", "Ratio", *verdict, "delta-rs", "Ratio", *verdict],
             list(_formats(results)),
         ),
+        _table(["Seconds", "In Spark's dialect", "Beside", "Its time", "Ratio", *verdict], list(_dialect(results))),
         _table(
             ["Seconds", "Embedded, two cores", "One executor", "Two executors", "One / two", *verdict],
             list(_cluster(results)),
@@ -176,6 +178,16 @@ def _formats(results: Results) -> Iterator[Cells]:
         delta, iceberg, peer = figures[f"delta {name}"], figures[f"iceberg {name}"], figures.get(f"delta-rs {name}")
         beside_peer = [number(peer), *_against(delta / peer, 0.3)] if peer else [""] * 4
         yield [label, number(delta), number(iceberg), *_against(delta / iceberg, 1.15), *beside_peer]
+
+
+def _dialect(results: Results) -> Iterator[Cells]:
+    if not (figures := _figures(results, "dialect")):
+        return
+    ours, default = figures["spark tpch"], figures["datafusion tpch"]
+    yield ["The 22 TPC-H queries", number(ours), "The default dialect", number(default), *_against(ours / default, 1.1)]
+    for name in dialect.QUERIES:
+        ours, sail = figures[f"nunatak {name}"], figures[f"sail {name}"]
+        yield [f"`{name}` of {figures['rows']:,.0f} rows", number(ours), "Sail", number(sail), *_against(ours / sail, 1)]
 
 
 def _cluster(results: Results) -> Iterator[Cells]:

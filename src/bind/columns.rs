@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::names::pick;
 use crate::error::{Error, ErrorClass, Result};
+use crate::syntax::dialect::Dialect;
 use crate::syntax::statement::display_name;
 use crate::table::schema::descendants;
 use crate::table::{Field, Schema, Table, Type};
@@ -49,10 +50,6 @@ pub(crate) fn dotted<'a>(parts: impl IntoIterator<Item = &'a String>) -> String 
     parts.into_iter().map(|part| identifier(part)).collect::<Vec<_>>().join(".")
 }
 
-pub(crate) fn string(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
-
 /// Text converts to any type, exactly, when it is stored.
 pub(crate) fn literal(value: &ScalarValue) -> Option<String> {
     let (ty, text) = (value.data_type(), array_value_to_string(&value.to_array().ok()?, 0).ok()?);
@@ -60,7 +57,7 @@ pub(crate) fn literal(value: &ScalarValue) -> Option<String> {
         ScalarValue::Binary(_) | ScalarValue::FixedSizeBinary(..) => format!("X'{text}'"),
         ScalarValue::Boolean(_) => text,
         _ if ty.is_integer() || ty.is_decimal() => text,
-        _ => string(&text),
+        _ => Dialect::DataFusion.string(&text),
     })
 }
 
@@ -82,7 +79,7 @@ pub(crate) fn describe_field(field: &Field) -> ColumnDescription {
         data_type: field.ty.to_string(),
         is_nullable: Some(!field.required),
         comment: field.doc.clone(),
-        default: field.write_default.as_ref().and_then(literal),
+        default: field.write_default.as_ref().and_then(literal).or_else(|| field.default_sql.clone()),
         partitioning: None,
     }
 }

@@ -54,6 +54,20 @@ impl Planner<'_> {
         spark::Context::new(self.state)?.folded(value)
     }
 
+    /// In Spark's dialect, a value that goes into a column of text or of decimals takes Spark's cast.
+    pub fn for_column(&self, value: Expr, columns: &DFSchema, field: &Field) -> Result<Expr> {
+        let is_plain =
+            |own: &Typed| own.ty.is_floating() || (own.ty.is_temporal() && field.ty == Primitive::String.into());
+        match (&field.ty, self.language().is_spark().then(|| Typed::of(value.clone(), columns))) {
+            (Type::Primitive(ty @ (Primitive::String | Primitive::Decimal { .. })), Some(Ok(own)))
+                if is_plain(&own) =>
+            {
+                Ok(spark::Context::new(self.state)?.cast_as(own, &ty.to_string(), false)?.expr)
+            }
+            _ => Ok(value),
+        }
+    }
+
     /// An expression without columns, folded to a literal if it can be.
     pub fn constant(&self, expr: ast::Expr) -> Result<Expr> {
         let folded = Context::new(self.state).fold(self.without_columns(expr)?)?;

@@ -1,4 +1,4 @@
-//! Binds a table's CHECK constraints.
+//! Binds the expressions that a table stores: its CHECK constraints and its defaults.
 
 use std::sync::Arc;
 
@@ -10,11 +10,12 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use super::context::Context;
 use super::names::Binding;
 use super::planner::{Planner, Tables};
+use crate::dml;
 use crate::error::{Context as _, Error, Result};
 use crate::scan::Provider;
 use crate::syntax::dialect::{Dialect, Language};
 use crate::syntax::parser::Reader;
-use crate::table::{Check, Constraint, Table};
+use crate::table::{Check, Constraint, Field, Table};
 
 impl Planner<'_> {
     /// A constraint's text is Spark's SQL, since Spark enforces it too.
@@ -41,6 +42,17 @@ impl Planner<'_> {
             }
             _ => Err(Error::invalid("it is no condition")),
         }
+    }
+
+    /// The value for a new row that gives none.
+    pub fn default_value(&self, field: &Field) -> Result<Expr> {
+        let Some(sql) = &field.default_sql else { return dml::default_value(field, self.zone()) };
+        let language = Language { dialect: Dialect::Spark, ..self.language() };
+        let tables = Tables { language, objects: Arc::default(), ..self.no_tables() };
+        let value = Reader { language, ..Reader::new(self.state.config_options()) }.expression(sql);
+        let value = value.and_then(|value| tables.row_expression(&[], &DFSchema::empty(), &value));
+        let about = || format!("the default of column {}, {sql}", field.name);
+        Ok(dml::assign(value.context(about).map_err(|error| error.about(""))?, field, self.zone()))
     }
 
     /// The table, ready to take rows.

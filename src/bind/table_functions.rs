@@ -13,7 +13,7 @@ use super::planner::{Planner, Source};
 use crate::catalog::{FORMATS, open_read_only};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::table::{Format, MetadataColumn, Point, Table, report};
+use crate::table::{Feature, Format, MetadataColumn, Point, Table, report};
 use crate::upkeep::Feed;
 
 pub(crate) const TABLE_CHANGES: &str = "table_changes";
@@ -60,8 +60,12 @@ impl Planner<'_> {
         let (from, to) = (arguments.value("from", None)?, arguments.value("to", None)?);
         let is_net = arguments.flag("net")?.unwrap_or(false);
         let table = self.version(&name).await?.table;
-        let (from, to) =
-            (self.range_end(&*table, from, None).await?, self.range_end(&*table, to, table.snapshot_id()).await?);
+        let is_sparks = self.language().is_spark() && table.format().has(Feature::VersionNumbers);
+        let from = match from {
+            Some(start) if is_sparks => self.version_before(&*table, start).await?,
+            from => self.range_end(&*table, from, None).await?,
+        };
+        let to = self.range_end(&*table, to, table.snapshot_id()).await?;
         let own_identifiers = table.definition()?.identifier_ids;
         let id = |name: &Vec<_>| match find_field(table.schema(), name, "identify rows by")? {
             field if table.schema().full_name(field.id).is_some() => Ok(field.id),
@@ -74,9 +78,24 @@ impl Planner<'_> {
             Feed::new(Arc::clone(&table), table.changes(from, to, is_net).await?, is_net, identifiers, self.zone())?;
         Ok(Source {
             path: vec![TABLE_CHANGES.to_owned()],
-            provider: Arc::new(feed),
-            hidden_columns: Feed::HIDDEN_COLUMNS,
+            provider: Arc::new(if is_sparks { feed.with_versions() } else { feed }),
+            // Spark's feed has no row id.
+            hidden_columns: Feed::HIDDEN_COLUMNS + usize::from(is_sparks),
         })
+    }
+
+    /// In Spark a range has the commit at its start too.
+    async fn version_before(&self, table: &dyn Table, start: ScalarValue) -> Result<Option<i64>> {
+        let before = match start {
+            ScalarValue::Int64(Some(version)) if (0..=table.snapshot_id().unwrap_or(0)).contains(&version) => {
+                Point::SnapshotId(version - 1)
+            }
+            ScalarValue::Int64(_) => {
+                return Err(Error::invalid(format!("table {} has no version {start}", table.name())));
+            }
+            time => Point::Time(self.milliseconds(time)?.saturating_sub(1)),
+        };
+        table.range_end(&before).await
     }
 
     /// A snapshot id, a ref or a time. `None` is before the table's first snapshot.

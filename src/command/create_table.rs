@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::Query;
+use datafusion::sql::sqlparser::ast::{Ident, Query};
 
 use super::after_commit::follow_with_mirror;
 use super::definition::{add_partition_field, check_new_folders};
 use crate::bind::lookup::{Loaded, path_in};
+use crate::bind::names::can_mean;
 use crate::bind::planner::Planner;
 use crate::bind::write::check_width;
 use crate::catalog::{ExistingTable, NewTable, stage_by_path};
@@ -17,7 +18,7 @@ use crate::dml::{self, assign};
 use crate::error::{Context, Error, ErrorKind, Result, unless_missing};
 use crate::storage::location::is_same_folder;
 use crate::syntax::statement::{ColumnDefinition, CreateTable, Properties};
-use crate::table::{Definition, Field, Format, Operation, Schema, Table, Type, Version};
+use crate::table::{Definition, Feature, Field, Format, Operation, Schema, Table, Type, Version};
 
 /// A CREATE TABLE AS whose query is bound. The catalog has not heard of the table yet, as staging it there is an effect.
 pub(crate) struct PendingTable {
@@ -25,6 +26,16 @@ pub(crate) struct PendingTable {
     pub rows: LogicalPlan,
     /// A table that the query reads is replaced as of that same snapshot.
     loaded: HashMap<(Vec<String>, Version), Loaded>,
+}
+
+/// The places of the statement's columns in the table's order. Spark puts the partition columns of a table of files last.
+fn column_order(create: &CreateTable) -> Vec<usize> {
+    let mut places: Vec<_> = (0..create.columns.len()).collect();
+    places.sort_by_key(|place| {
+        let is_own = |name: &[Ident]| matches!(name, [only] if can_mean(only, &create.columns[*place].field.name));
+        create.partitioning.iter().position(|own| create.is_of_files && is_own(&own.term.source))
+    });
+    places
 }
 
 impl Planner<'_> {
@@ -71,11 +82,11 @@ impl Planner<'_> {
             create.columns = analyzed.schema().fields().iter().map(column).collect::<Result<_>>()?;
         }
         let Some(table) = self.stage_table(&create, true).await? else { return Ok(None) };
-        let fields = &table.schema().fields;
-        let sources = rows.schema().columns();
+        let (fields, sources) = (&table.schema().fields, rows.schema().columns());
         check_width(&*table, fields.len(), sources.len())?;
+        let sources = column_order(&create).into_iter().filter_map(|place| sources.get(place).cloned());
         let value = |(source, field)| assign(Expr::Column(source), field, self.zone()).alias(&field.name);
-        let rows = LogicalPlanBuilder::from(rows).project(sources.into_iter().zip(fields).map(value))?.build()?;
+        let rows = LogicalPlanBuilder::from(rows).project(sources.zip(fields).map(value))?.build()?;
         dml::insert(table, rows, Operation::Append, Arc::default()).map(Some)
     }
 
@@ -99,7 +110,8 @@ impl Planner<'_> {
             }
         }
         let new_table = |format: &'static dyn Format, defaults: &Properties| -> Result<_> {
-            let definition = self.completed(Definition::new(self.schema_of(create)?)?, format, create, defaults)?;
+            let definition =
+                self.completed(Definition::new(self.schema_of(create, format)?)?, format, create, defaults)?;
             Ok(NewTable { format, location: create.location.clone(), definition, has_rows })
         };
         if let Some((format, path)) = path_in(&create.name) {
@@ -145,8 +157,12 @@ impl Planner<'_> {
         if create.format.is_some_and(|asked| asked.name() != old.format().name()) {
             return Err(refuse("change its format"));
         }
-        let definition =
-            self.completed(old.replacement(self.schema_of(create)?)?, old.format(), create, &Properties::new())?;
+        let definition = self.completed(
+            old.replacement(self.schema_of(create, old.format())?)?,
+            old.format(),
+            create,
+            &Properties::new(),
+        )?;
         check_new_folders(&definition.new_folders(Some(old.properties())), old.storage(), Some(&location)).await?;
         let new = old.stage_replace(definition)?;
         if let Some(branch) = self.wap_branch(old)?.or(self.wap_branch(&*new)?) {
@@ -157,10 +173,23 @@ impl Planner<'_> {
         self.with_checks(new)
     }
 
-    fn schema_of(&self, create: &CreateTable) -> Result<Schema> {
-        Ok(Schema {
-            fields: create.columns.iter().map(|column| self.define_column(column, false)).collect::<Result<_>>()?,
-        })
+    fn schema_of(&self, create: &CreateTable, format: &dyn Format) -> Result<Schema> {
+        let column = |place: usize| {
+            let field = self.define_column(&create.columns[place], false)?;
+            match field.padding {
+                // Spark does not pad either in a table that is said to have such a format.
+                Some(2..) if !format.has(Feature::Padding) && create.format.is_none() => {
+                    Err(Error::unsupported(format!(
+                        "column {} is a CHAR, whose values Spark would pad with spaces, and {} tables cannot; \
+                     declare it as STRING, or name the table's format with USING",
+                        field.name,
+                        format.title()
+                    )))
+                }
+                padding => Ok(Field { padding: padding.filter(|_| format.has(Feature::Padding)), ..field }),
+            }
+        };
+        Ok(Schema { fields: column_order(create).into_iter().map(column).collect::<Result<_>>()? })
     }
 
     /// Adds the statement's partitioning and properties. A catalog's `defaults` count only where the format has them.

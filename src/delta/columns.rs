@@ -121,9 +121,13 @@ impl Reader {
             self.stored.names.insert(id, physical.to_owned());
             self.annotations.insert(id, notes.clone());
             let ty = self.ty(&json["type"], id, (&path, physical, &notes[NESTED_IDS]), depth)?;
-            let write_default = notes["CURRENT_DEFAULT"].as_str().and_then(|sql| literal(sql, &ty));
+            let default = notes["CURRENT_DEFAULT"].as_str().filter(|sql| !sql.trim().eq_ignore_ascii_case("null"));
+            let write_default = default.and_then(|sql| literal(sql, &ty));
+            let default_sql = default.filter(|_| write_default.is_none()).map(str::to_owned);
             let (required, doc) = (json["nullable"] == false, notes["comment"].as_str().map(str::to_owned));
-            Ok(Field { required, doc, write_default, ..Field::optional(id, name, ty) })
+            let length = notes[DECLARED_TYPE].as_str().and_then(|own| own.strip_prefix("char(")?.strip_suffix(')'));
+            let padding = length.and_then(|length| length.parse().ok());
+            Ok(Field { required, doc, write_default, default_sql, padding, ..Field::optional(id, name, ty) })
         };
         json["fields"].as_array().ok_or_else(|| malformed("a struct with no fields"))?.iter().map(field).collect()
     }
@@ -242,11 +246,10 @@ impl Columns {
                     .map(str::to_owned);
                 self.constraints.push(Constraint { name: format!("of column {name}"), sql: sql.unwrap_or_default() });
             }
-            let kind = match text("CURRENT_DEFAULT").filter(|sql| !sql.trim().eq_ignore_ascii_case("null")) {
-                _ if notes.contains_key("delta.generationExpression") => "is a generated column",
-                _ if notes.keys().any(|key| key.starts_with("delta.identity.")) => "is an identity column",
-                Some(_) if field.write_default.is_none() => "has a default that is no plain literal",
-                _ => continue,
+            let kind = match notes.contains_key("delta.generationExpression") {
+                true => "is a generated column",
+                false if notes.keys().any(|key| key.starts_with("delta.identity.")) => "is an identity column",
+                false => continue,
             };
             self.obstacle = Some(format!("{name} {kind}, which is not supported"));
         }

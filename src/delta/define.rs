@@ -95,6 +95,7 @@ impl Writer<'_> {
             before.and_then(|(old, _)| old.annotations.get(&field.id)?.as_object().cloned()).unwrap_or_default();
         if field.initial_default.is_some()
             || (field.write_default.as_ref() != before.and_then(|(_, was)| was.write_default.as_ref()))
+            || (field.default_sql.as_ref() != before.and_then(|(_, was)| was.default_sql.as_ref()))
         {
             return Err(Error::unsupported("giving a Delta column a default is not supported"));
         }
@@ -114,6 +115,7 @@ impl Writer<'_> {
             };
             notes.extend([(ID.to_owned(), id.into()), (PHYSICAL_NAME.to_owned(), physical.into())]);
         }
+        notes.extend(field.padding.map(|length| (DECLARED_TYPE.to_owned(), format!("char({length})").into())));
         if field.required {
             self.features.insert("invariants");
         }

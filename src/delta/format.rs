@@ -26,7 +26,7 @@ impl Format for Delta {
     }
 
     fn has(&self, feature: Feature) -> bool {
-        feature == Feature::Constraints
+        matches!(feature, Feature::Constraints | Feature::Padding | Feature::VersionNumbers)
     }
 
     fn check_property(&self, key: &str) -> Result<()> {

@@ -40,7 +40,7 @@ pub(super) async fn update(source: &dyn Table, folder: TableFolder) -> Result<Ar
     }
     fn without_defaults(fields: &mut [Field]) {
         for field in fields {
-            field.write_default = None;
+            (field.write_default, field.default_sql) = (None, None);
             without_defaults(field.ty.children_mut());
         }
     }

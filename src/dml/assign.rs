@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, StructArray, new_null_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringViewArray, StructArray, new_null_array};
 use datafusion::arrow::datatypes::{
     self as arrow, DataType, FieldRef, Float32Type, Float64Type, Time64NanosecondType, TimeUnit,
 };
@@ -20,8 +20,13 @@ use crate::table::wire::any_arguments;
 use crate::table::{Field, Primitive, Type, UTC, variant};
 
 pub(crate) fn assign(value: Expr, field: &Field, zone: &str) -> Expr {
-    let function =
-        Assign { column: field.name.clone(), ty: field.ty.clone(), zone: zone.into(), signature: any_arguments() };
+    let function = Assign {
+        column: field.name.clone(),
+        ty: field.ty.clone(),
+        padding: field.padding,
+        zone: zone.into(),
+        signature: any_arguments(),
+    };
     ScalarUDF::new_from_impl(function).call(vec![value])
 }
 
@@ -30,6 +35,10 @@ pub(crate) fn default_value(field: &Field, zone: &str) -> Result<Expr> {
     let data_type = field.ty.to_arrow(zone);
     match &field.write_default {
         Some(default) => Ok(lit(default.cast_to(&data_type)?)),
+        None if field.default_sql.is_some() => Err(Error::unsupported(format!(
+            "column {} needs a value here, since its default is an expression",
+            field.name
+        ))),
         None if field.required => Err(Error::of(
             ErrorClass::NotNullViolation,
             format!("column {} is NOT NULL and has no default, so it needs a value", field.name),
@@ -42,6 +51,7 @@ pub(crate) fn default_value(field: &Field, zone: &str) -> Result<Expr> {
 pub(crate) struct Assign {
     column: String,
     ty: Type,
+    padding: Option<u32>,
     zone: Arc<str>,
     #[serde(skip, default = "any_arguments")]
     signature: Signature,
@@ -49,7 +59,15 @@ pub(crate) struct Assign {
 
 impl Assign {
     fn convert(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        convert(array, &self.ty, &self.zone).context(|| format!("column {} is {}", self.column, self.ty))
+        let values =
+            convert(array, &self.ty, &self.zone).context(|| format!("column {} is {}", self.column, self.ty))?;
+        let Some((length, texts)) = self.padding.zip(values.as_string_view_opt()) else { return Ok(values) };
+        // A text that is too long is refused when it is written.
+        let padded = |text: &str| {
+            let text = text.trim_end_matches(' ');
+            text.to_owned() + &" ".repeat((length as usize).saturating_sub(text.chars().count()))
+        };
+        Ok(Arc::new(texts.iter().map(|text| text.map(padded)).collect::<StringViewArray>()))
     }
 }
 
@@ -76,7 +94,7 @@ impl ScalarUDFImpl for Assign {
 
     fn simplify(&self, mut arguments: Vec<Expr>, context: &SimplifyContext) -> DataFusionResult<ExprSimplifyResult> {
         match &arguments[..] {
-            [value] if context.get_data_type(value)? == self.ty.to_arrow(&self.zone) => {
+            [value] if self.padding.is_none() && context.get_data_type(value)? == self.ty.to_arrow(&self.zone) => {
                 Ok(ExprSimplifyResult::Simplified(arguments.remove(0)))
             }
             _ => Ok(ExprSimplifyResult::Original(arguments)),

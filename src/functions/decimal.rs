@@ -62,15 +62,18 @@ fn wide_arithmetic(
     let (for_left, for_right, for_outcome) = match op {
         Operator::Multiply => (places - left_scale - right_scale, 0, left_scale + right_scale - places),
         Operator::Divide => (places - left_scale + right_scale, left_scale - right_scale - places, 0),
-        _ => (places - left_scale, places - right_scale, 0),
+        _ => {
+            let common = places.max(left_scale).max(right_scale);
+            (common - left_scale, common - right_scale, common - places)
+        }
     };
     let powers = power(for_left).zip(power(for_right)).zip(power(for_outcome));
     let exact = |a: i256, b: i256| {
         let ((for_left, for_right), for_outcome) = powers?;
         let (a, b) = (a.checked_mul(for_left)?, b.checked_mul(for_right)?);
         match op {
-            Operator::Plus => a.checked_add(b),
-            Operator::Minus => a.checked_sub(b),
+            Operator::Plus => rounded_quotient(a.checked_add(b)?, for_outcome),
+            Operator::Minus => rounded_quotient(a.checked_sub(b)?, for_outcome),
             Operator::Multiply => rounded_quotient(a.checked_mul(b)?, for_outcome),
             Operator::Divide => rounded_quotient(a, b),
             _ => a.checked_rem(b),
@@ -91,6 +94,9 @@ fn wide_arithmetic(
 
 /// A half goes away from zero.
 fn rounded_quotient(dividend: i256, divisor: i256) -> Option<i256> {
+    if divisor == i256::ONE {
+        return Some(dividend);
+    }
     let (size, by) = (dividend.checked_abs()?, divisor.checked_abs()?);
     let rounded = size.checked_add(by >> 1_u8)?.checked_div(by)?;
     Some(if dividend.is_negative() == divisor.is_negative() { rounded } else { rounded.wrapping_neg() })

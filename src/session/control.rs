@@ -63,7 +63,7 @@ impl Session {
                 Ok(())
             }
             Command::Rollback => self.end_transaction(environment).map(|transaction| transaction.roll_back()),
-            Command::Set { key, value } => self.set(&key, value).await,
+            Command::Set { key, value, written } => self.set(&key, value, written).await,
             Command::DropTable { name, .. } if environment.view(&name)?.is_some() => {
                 Err(Error::invalid(format!("{} is a view; use DROP VIEW", display_name(&name))))
             }
@@ -81,7 +81,7 @@ impl Session {
         }
     }
 
-    async fn set(&self, key: &str, value: Option<String>) -> Result<()> {
+    async fn set(&self, key: &str, value: Option<String>, written: String) -> Result<()> {
         if StorageProperties::is_meant_by(key) {
             return self.storage.set_default(key, value);
         }
@@ -96,6 +96,8 @@ impl Session {
             Applied::WapBranch(branch) => environment.wap_branch = branch,
             Applied::SnapshotProperty(key, Some(value)) => drop(environment.summary.insert(key, value)),
             Applied::SnapshotProperty(key, None) => drop(environment.summary.remove(&key)),
+            Applied::Variable(name, Some(_)) => drop(environment.variables.insert(name, written)),
+            Applied::Variable(name, None) => drop(environment.variables.remove(&name)),
             Applied::ToDataFusion => {}
         });
         Ok(())

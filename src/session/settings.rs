@@ -26,6 +26,8 @@ pub(super) enum Applied {
     SnapshotProperty(String, Option<String>),
     ToDataFusion,
     DynamicOverwrite(bool),
+    /// The text that `${name}` stands for.
+    Variable(String, Option<String>),
 }
 
 /// A `value` of `None` restores the default. An unknown key is an error, because ignoring one
@@ -78,6 +80,9 @@ pub(super) async fn set(context: &SessionContext, key: &str, value: Option<Strin
         }
         (lower, value) if is_spark && let Some(checked) = spark_settings::check(lower, value.as_deref()) => {
             return checked.map(|()| Applied::ToDataFusion);
+        }
+        (lower, value) if is_spark && spark_settings::is_users_own(lower) => {
+            return Ok(Applied::Variable(key.rsplit(':').next().unwrap_or(key).to_owned(), value));
         }
         (key, _) if !key.contains('.') || key.starts_with("spark.") => {
             return Err(Error::invalid(format!("unknown setting {key}"))

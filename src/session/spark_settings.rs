@@ -14,10 +14,19 @@ const TUNING: &str = "spark.app. spark.broadcast. spark.databricks.delta.autocom
     spark.sql.join. spark.sql.leafnodedefaultparallelism spark.sql.optimizer. spark.sql.parquet.compression. \
     spark.sql.parquet.enablevectorizedreader spark.sql.parquet.filterpushdown spark.sql.shuffle. spark.sql.sources.bucketing. \
     spark.sql.sources.v2.bucketing. spark.sql.statistics. spark.sql.subexpressionelimination. spark.sql.windowexec. \
+    spark.sql.iceberg.vectorization. spark.sql.iceberg.planning. spark.sql.iceberg.advisory spark.sql.iceberg.locality. \
+    spark.sql.iceberg.aggregate-push-down. spark.sql.iceberg.executor-cache. \
     hive.exec.dynamic.partition hive.exec.max.dynamic.partitions mapred.reduce.tasks mapreduce.job.reduces";
 
 /// Each with the values by which Nunatak behaves.
-const FIXED: [(&str, &str); 15] = [
+const FIXED: [(&str, &str); 22] = [
+    ("spark.databricks.delta.retentiondurationcheck.enabled", "true"),
+    ("spark.databricks.delta.schema.automerge.enabled", "false"),
+    ("spark.sql.parquet.datetimerebasemodeinread", "corrected exception"),
+    ("spark.sql.parquet.datetimerebasemodeinwrite", "corrected exception"),
+    ("spark.sql.parquet.int96rebasemodeinread", "corrected exception"),
+    ("spark.sql.parquet.int96rebasemodeinwrite", "corrected exception"),
+    ("spark.sql.variable.substitute", "true"),
     ("spark.sql.ansi.doublequotedidentifiers", "false"),
     ("spark.sql.ansi.enforcereservedkeywords", "false"),
     ("spark.sql.casesensitive", "false"),
@@ -34,6 +43,15 @@ const FIXED: [(&str, &str); 15] = [
     ("spark.sql.storeassignmentpolicy", "ansi"),
     ("spark.sql.timestamptype", "timestamp_ltz"),
 ];
+
+/// Whether a key in lower case names a variable of the job's own, and no setting.
+pub(super) fn is_users_own(key: &str) -> bool {
+    let systems = ["spark", "hive", "mapred", "mapreduce", "fs", "dfs", "parquet", "delta", "datafusion", "nunatak"];
+    match key.split_once(':') {
+        Some((space, name)) => space == "hivevar" || (space == "hiveconf" && is_users_own(name)),
+        None => key.split_once('.').is_none_or(|(first, _)| !systems.contains(&first)),
+    }
+}
 
 /// `key` is in lower case. `None` if it is none of these.
 pub(super) fn check(key: &str, value: Option<&str>) -> Option<Result<()>> {

@@ -21,6 +21,16 @@ pub enum Dialect {
     Spark,
 }
 
+impl Dialect {
+    /// `text` as a string literal.
+    pub fn string(self, text: &str) -> String {
+        match self {
+            Self::DataFusion => format!("'{}'", text.replace('\'', "''")),
+            Self::Spark => format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'")),
+        }
+    }
+}
+
 impl FromStr for Dialect {
     type Err = Error;
 

@@ -77,6 +77,8 @@ pub(crate) enum Command {
     Rollback,
     /// A value of `None` restores the default.
     Set {
+        /// The value with its quotes, which a variable of Spark's keeps.
+        written: String,
         key: String,
         value: Option<String>,
     },
@@ -225,7 +227,7 @@ pub(crate) enum Show {
     CurrentNamespace,
     Functions { like: Option<String>, built_in: bool, temporary: bool },
     DescribeFunction(String),
-    History(Name),
+    History { name: Name, limit: Option<usize> },
     Detail(Name),
     DescribeNamespace { name: Name, is_extended: bool },
 }
@@ -265,6 +267,8 @@ pub(crate) struct CreateTable {
     pub format: Option<&'static dyn Format>,
     pub location: Option<String>,
     pub properties: Properties,
+    /// Spark's `USING parquet` or its like.
+    pub is_of_files: bool,
 }
 
 #[derive(Clone)]

@@ -179,6 +179,10 @@ fn from_double(value: f64, precision: u8, scale: i8) -> Option<i128> {
 }
 
 fn from_text(text: &str, precision: u8, scale: i8) -> Option<i128> {
+    // Arrow counts the digits in a byte, which a large double has too many for.
+    if text.find('.').unwrap_or(text.len()) > 40 {
+        return None;
+    }
     let cut = parse_decimal::<Decimal128Type>(text, precision, scale).ok()?;
     let next = text
         .split_once('.')

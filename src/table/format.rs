@@ -11,13 +11,17 @@ use super::{Positions, ScanFile};
 use crate::error::{Error, Result};
 use crate::storage::Storage;
 
-/// A part of a [`Definition`] that not every format has.
+/// Something that not every format has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Feature {
     Constraints,
     IdentifierFields,
+    /// It records that a column is a CHAR.
+    Padding,
     PartitionEvolution,
     SortOrder,
+    /// Its commits are counted from 0, and Spark has a `table_changes` for it.
+    VersionNumbers,
 }
 
 #[async_trait]
@@ -70,7 +74,9 @@ impl dyn Format {
             Feature::Constraints => "CHECK constraints",
             Feature::IdentifierFields => "identifier fields",
             Feature::PartitionEvolution => "changing the partitioning",
+            Feature::Padding => "CHAR",
             Feature::SortOrder => "a write order",
+            Feature::VersionNumbers => "version numbers",
         };
         if self.has(feature) { Ok(()) } else { Err(self.lacks(what)) }
     }

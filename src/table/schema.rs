@@ -59,6 +59,9 @@ pub(crate) enum Type {
     Map(Box<[Field; 2]>),
 }
 
+/// The key of an Arrow field's metadata that has [`Field::padding`].
+pub(crate) const PADDING: &str = "nunatak.char_length";
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Field {
     pub id: i32,
@@ -72,6 +75,10 @@ pub(crate) struct Field {
     /// The value in new rows that give none.
     #[serde(with = "super::wire::optional_scalar")]
     pub write_default: Option<ScalarValue>,
+    /// A default that is stored as an expression in Spark's SQL, and is no plain literal.
+    pub default_sql: Option<String>,
+    /// The length of a top-level CHAR, to which its values are padded with spaces.
+    pub padding: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
@@ -263,7 +270,17 @@ impl Type {
 impl Field {
     pub fn optional(id: i32, name: &str, ty: impl Into<Type>) -> Self {
         let name = name.to_owned();
-        Self { id, name, required: false, ty: ty.into(), doc: None, initial_default: None, write_default: None }
+        Self {
+            id,
+            name,
+            required: false,
+            ty: ty.into(),
+            doc: None,
+            initial_default: None,
+            write_default: None,
+            default_sql: None,
+            padding: None,
+        }
     }
 
     pub fn required(id: i32, name: &str, ty: impl Into<Type>) -> Self {
@@ -272,6 +289,7 @@ impl Field {
 
     pub fn to_arrow(&self, zone: &str) -> arrow::Field {
         arrow::Field::new(&self.name, self.ty.to_arrow(zone), !self.required)
+            .with_metadata(self.padding.iter().map(|length| (PADDING.to_owned(), length.to_string())).collect())
     }
 
     /// Fails if this field, or one inside it, has a type that we cannot read or write.

@@ -8,6 +8,7 @@ mod commits;
 mod damaged_files;
 #[cfg(feature = "delta")]
 mod delta;
+mod dialects;
 mod dml_model;
 mod embedding;
 mod erasure;

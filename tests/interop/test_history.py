@@ -118,11 +118,11 @@ def test_views(engine, spark, nunatak, agree, table):
 
 
 @pytest.mark.parametrize("catalog", ["main"])
-def test_sparks_views_keep_their_meaning_or_are_refused(spark, nunatak, agree, table):
+def test_sparks_views_keep_their_meaning(spark, agree, table):
     spark.sql(f"CREATE TABLE {table} (id INT)", f"INSERT INTO {table} VALUES (1), (NULL)")
     view = f"CREATE OR REPLACE VIEW {table}_view AS SELECT %s AS x FROM {table} ORDER BY id LIMIT 1"
     spark.sql(view % "coalesce(id, -1)")
     assert agree(f"SELECT * FROM {table}_view") == [(-1,)]
-    for expression in ["7 / 2", '"id"', "concat('a', id)", "'a\\n'"]:
+    for expression in ["7 / 2", '"id"', "concat('a', id)", "'a\\n'", "CAST(TIMESTAMP '2026-01-02 03:04:05Z' AS BIGINT)"]:
         spark.sql(view % expression)
-        assert "it is in Spark's SQL" in nunatak.error(f"SELECT * FROM {table}_view")
+        assert len(agree(f"SELECT * FROM {table}_view")) == 1

@@ -64,10 +64,12 @@ impl Shell {
             (".schema", "") => {
                 for table in query::column(&self.session, "SHOW TABLES", 1).await? {
                     say(&screen.paint(BOLD, &escaped(&table)))?;
-                    self.run_statement(&format!("DESCRIBE TABLE \"{}\"", table.replace('"', "\"\""))).await?;
+                    self.run_statement(&format!("DESCRIBE TABLE `{}`", table.replace('`', "``"))).await?;
                 }
             }
-            (".schema", _) => self.run_statement(&format!("DESCRIBE TABLE {}", query::name(argument))).await?,
+            (".schema", _) => {
+                self.run_statement(&format!("DESCRIBE TABLE {}", query::name(&self.session, argument))).await?
+            }
             (".history", table) if !table.is_empty() => {
                 let picture = pictures::history(&self.session, argument, screen, self.max_rows);
                 say(&self.signals.unless_signalled(picture).await??)?;
@@ -82,7 +84,8 @@ impl Shell {
     }
 
     async fn list_tables(&mut self, pattern: &str) -> Result<(), Stop> {
-        let pattern = lexer::string(&if pattern.is_empty() { "%".to_owned() } else { pattern.replace('*', "%") });
+        let pattern =
+            self.session.dialect().string(&if pattern.is_empty() { "%".to_owned() } else { pattern.replace('*', "%") });
         let sql = format!(
             "SELECT table_catalog AS catalog, table_schema AS namespace, table_name AS name FROM information_schema.tables
              WHERE table_name ILIKE {pattern} OR table_schema || '.' || table_name ILIKE {pattern} ORDER BY 1, 2, 3"

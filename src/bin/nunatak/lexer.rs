@@ -49,17 +49,12 @@ pub fn may_hold_secret(text: &str) -> bool {
         && has(&["token", "cred", "secret", "pass", "pwd", "header", "key", "sas", "@", "connection-string"])
 }
 
-/// `text` as an SQL string.
-pub fn string(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
-
 /// `name` as SQL must write it.
 pub fn identifier(name: &str) -> String {
     let is_plain = name.starts_with(|first: char| first.is_alphabetic() || first == '_')
         && name.chars().all(|character| character.is_alphabetic() || character.is_ascii_digit() || character == '_')
         && !RESERVED.split(' ').any(|word| word.eq_ignore_ascii_case(name));
-    if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
 /// Words that can't stand for a name without quotes.

@@ -4,7 +4,6 @@ use nunatak::datafusion::arrow::array::{Array, RecordBatch};
 use nunatak::datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use nunatak::{Result, Session};
 
-use crate::lexer;
 
 /// Each value as text, or `None` for NULL.
 pub type Row = Vec<Option<String>>;
@@ -31,6 +30,6 @@ pub async fn column(session: &Session, sql: &str, index: usize) -> Result<Vec<St
 }
 
 /// What a user typed as a name, in a form that can be nothing else.
-pub fn name(typed: &str) -> String {
-    format!("IDENTIFIER({})", lexer::string(typed))
+pub fn name(session: &Session, typed: &str) -> String {
+    format!("IDENTIFIER({})", session.dialect().string(typed))
 }

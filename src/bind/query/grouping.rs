@@ -2,7 +2,7 @@
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, FunctionalDependence};
-use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan};
+use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, lit};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
 
 use super::definitions::{Definition, Kind};
@@ -138,15 +138,22 @@ impl Binder<'_> {
         if let Some(call) = definitions.call_behind(&arguments) {
             return Err(call.misplaced("an aggregate"));
         }
-        let plan = self.provide(plan, [&keys[..], &arguments].concat(), UNGROUPED)?;
+        let mut plan = self.provide(plan, [&keys[..], &arguments].concat(), UNGROUPED)?;
+        if self.is_spark() {
+            plan = self.with_sorted_maps(plan, &keys)?;
+        }
         self.frame()?.definitions.reuse(&keys, |one| one.kind != Kind::Aggregate)?;
 
         let mut calls: Vec<_> = calls.into_iter().map(|call| named(call.expr, &call.column)).collect();
+        // In Spark even the grand total needs a row.
+        let needs_rows = self.is_spark() && sets.len() > 1 && sets.iter().any(Vec::is_empty);
+        let count = (keys.is_empty() || needs_rows).then(|| self.tables.identities.fresh("rows"));
+        calls.extend(count.iter().map(|count| named(count_rows(), count)));
+        let has_rows = count.filter(|_| needs_rows).map(|count| Expr::Column(count).gt(lit(0_i64)));
         if keys.is_empty() {
             // DataFusion needs something to compute, and takes no sets that are all empty.
-            calls.push(named(count_rows(), &self.tables.identities.fresh("rows")));
             let total = self.decorrelator().node(plans::aggregate(plan, Vec::new(), calls)?)?;
-            return plans::union(vec![total; sets.len()]);
+            return plans::union(vec![plans::filter(total, has_rows)?; sets.len()]);
         }
         let keys = match &sets[..] {
             [only] => values_of(&distinct(only)),
@@ -154,6 +161,6 @@ impl Binder<'_> {
                 sets.iter().map(|set| values_of(&distinct(set))).collect(),
             ))],
         };
-        self.decorrelator().node(plans::aggregate(plan, keys, calls)?)
+        plans::filter(self.decorrelator().node(plans::aggregate(plan, keys, calls)?)?, has_rows)
     }
 }

@@ -230,6 +230,9 @@ impl<'a> Binder<'a> {
         if let Some(with) = &query.with {
             self.with(with)?;
         }
+        // An inner WITH query of the same name hides it.
+        let mut inner = query.with.iter().flat_map(|with| &with.cte_tables).map(|own| &own.alias.name);
+        let recursive = recursive.filter(|own| !inner.any(|name| super::names::can_mean(&own.name, &name.value)));
         let relation = match (&*query.body, recursive) {
             (SetExpr::Select(select), Some(name)) => {
                 self.before_recursion(name, |binder| binder.select(select, Some(query), order))

@@ -94,7 +94,7 @@ impl Binder<'_> {
 
     /// In Spark, ALL after GROUP BY or ORDER BY means a column of that name if there is one.
     pub(super) fn has_column_all(&mut self) -> bool {
-        self.is_spark() && self.find(&[ast::Ident::new("all")]).is_ok()
+        self.is_spark() && self.find(&[ast::Ident::new("all")]).is_ok_and(|found| !found.value.contains_outer())
     }
 
     pub(super) fn sort_keys(

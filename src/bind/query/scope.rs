@@ -99,6 +99,9 @@ pub(super) struct Frame {
     pub windows: Vec<NamedWindowDefinition>,
     /// The keys of its GROUP BY, as they are written. Only Spark's dialect notes them.
     pub keys: Vec<datafusion::sql::sqlparser::ast::Expr>,
+    pub is_past_where: bool,
+    /// The order in which its rows come. Only Spark's dialect notes it.
+    pub input_order: Vec<datafusion::logical_expr::SortExpr>,
     /// Whether a name has meant one of its columns.
     pub is_used: bool,
     /// The columns that names have meant.

@@ -86,8 +86,10 @@ impl Binder<'_> {
         self.frame()?.definitions.check_is_empty("WHERE")?;
         // Nothing after WHERE needs the columns that only it reads.
         self.frame()?.read.clear();
+        self.frame()?.is_past_where = true;
 
         if self.is_spark() {
+            self.frame()?.input_order = super::spark::order_of(&plan);
             self.note_keys(&select.group_by)?;
         }
         if select.flavor == SelectFlavor::FromFirstNoSelect {

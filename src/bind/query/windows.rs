@@ -81,7 +81,14 @@ impl Binder<'_> {
             Some(WindowType::WindowSpec(own)) => whole_window(own, known)?,
             None => return Err(Error::internal("a window call has no OVER")),
         };
-        let partition_by = self.exprs(window.partition_by.iter().filter(|key| !matches!(key, ast::Expr::Value(_))))?;
+        let mut partition_by = self.exprs(&window.partition_by)?;
+        // A key that is the same for all rows parts nothing, and DataFusion fails on some.
+        let varies = |part: &Expr| {
+            Ok(matches!(part, Expr::Column(_) | Expr::OuterReferenceColumn(..))
+                || part.is_volatile_node()
+                || crate::bind::plans::subquery_of(part).is_some_and(|own| !own.outer_ref_columns.is_empty()))
+        };
+        partition_by.retain(|key| datafusion::common::tree_node::TreeNode::exists(key, varies).unwrap_or(true));
         let mut order_by = self.sort_keys(&window.order_by, Self::expr)?;
         let frame = match window.window_frame {
             Some(frame) => {

@@ -5,7 +5,7 @@ use datafusion::sql::sqlparser::ast::{ObjectName, TableAlias, With};
 
 use super::scope::Labelled;
 use super::{Binder, Order, Relation, refuse};
-use crate::bind::names::pick;
+use crate::bind::names::{can_mean, pick};
 use crate::error::{Error, ErrorClass, Result};
 
 /// A WITH query is copied for each use, so a chain of them that each use the one before twice would double at each step.
@@ -53,7 +53,12 @@ impl Binder<'_> {
     pub(super) fn with_query(&mut self, name: &ObjectName) -> Result<Option<Relation>> {
         let [only] = &name.0[..] else { return Ok(None) };
         let Some(only) = only.as_ident() else { return Ok(None) };
-        let Some(query) = pick(only, self.with_queries.iter_mut().rev(), |query| &query.name)? else { return Ok(None) };
+        let (is_spark, mut known) = (self.is_spark(), self.with_queries.iter_mut().rev());
+        let found = match is_spark {
+            true => known.find(|query| can_mean(only, &query.name)),
+            false => pick(only, known, |query| &query.name)?,
+        };
+        let Some(query) = found else { return Ok(None) };
         query.uses += 1;
         let relation = query.relation.clone();
         if query.uses > 1 {

@@ -13,7 +13,7 @@ use crate::bind::mentions::Mentions;
 use crate::bind::names::{Binding, pick};
 use crate::bind::planner::{Planner, Tables, reference_to, table_reference};
 use crate::bind::query::Binder;
-use crate::dml::{self, Clause, ClauseAction, Matching, Target, assign, default_value, with_field};
+use crate::dml::{self, Clause, ClauseAction, Matching, Target, assign, with_field};
 use crate::error::{Error, ErrorClass, Result};
 use crate::syntax::statement::{Assignments, Merge, MergeAction, Name, TargetName, display_name};
 use crate::table::Schema;
@@ -100,8 +100,11 @@ impl<'a> Planner<'a> {
                 return Err(Error::invalid(format!("column {} is given a value twice", table.schema().path_name(id))));
             }
             let (index, leaf) = (path[0], fields[fields.len() - 1]);
-            let mut value =
-                if is_default(&value) { default_value(leaf, zone)? } else { self.value(bound, visible, value)? };
+            let mut value = if is_default(&value) {
+                self.default_value(leaf)?
+            } else {
+                self.for_column(self.value(bound, visible, value)?, &visible.schema, leaf)?
+            };
             if path.len() > 1 {
                 let so_far = values.extract_if(.., |(other, _)| *other == index).last();
                 let column = so_far.map_or_else(|| target.column(fields[0]), |(_, column)| column);
@@ -121,8 +124,11 @@ impl<'a> Planner<'a> {
         values: impl IntoIterator<Item = ast::Expr>,
     ) -> Result<Vec<(usize, Expr)>> {
         let value = |(index, value): (usize, ast::Expr)| match is_default(&value) {
-            true => Ok((index, default_value(&bound.target.fields()[index], self.zone())?)),
-            false => Ok((index, self.value(bound, visible, value)?)),
+            true => Ok((index, self.default_value(&bound.target.fields()[index])?)),
+            false => Ok((
+                index,
+                self.for_column(self.value(bound, visible, value)?, &visible.schema, &bound.target.fields()[index])?,
+            )),
         };
         indexes.into_iter().zip(values).map(value).collect()
     }
@@ -201,7 +207,7 @@ impl<'a> Planner<'a> {
                 Matching::NotMatchedByTarget => &from_source,
                 Matching::NotMatchedBySource => &bound.columns,
             };
-            let action = match clause.action {
+            let mut action = match clause.action {
                 MergeAction::Delete => ClauseAction::Delete,
                 MergeAction::Update(assignments) => {
                     ClauseAction::Update(self.assignments(&bound, visible, assignments)?)
@@ -225,6 +231,13 @@ impl<'a> Planner<'a> {
                     ClauseAction::Insert(self.column_values(&bound, visible, indexes, values)?)
                 }
             };
+            if let ClauseAction::Insert(values) = &mut action {
+                for (index, field) in bound.target.fields().iter().enumerate() {
+                    if field.default_sql.is_some() && values.iter().all(|(given, _)| *given != index) {
+                        values.push((index, self.default_value(field)?));
+                    }
+                }
+            }
             let condition = clause.condition.map(|condition| self.value(&bound, visible, condition)).transpose()?;
             planned.push(Clause { matching: clause.matching, condition, action });
         }

@@ -13,7 +13,7 @@ use super::{check_width, column_indexes, is_default};
 use crate::bind::mentions::Mentions;
 use crate::bind::planner::Planner;
 use crate::bind::plans::is_self_contained;
-use crate::dml::{self, assign, default_value};
+use crate::dml::{self, assign};
 use crate::error::{Error, Result};
 use crate::syntax::statement::Insert;
 use crate::table::{Column, Field, Operation, Predicate, Primitive, Table, Test, Transform, Value};
@@ -24,7 +24,7 @@ impl Planner<'_> {
         Insert { table, overwrite, partition, columns, by_name, query }: Insert,
     ) -> Result<LogicalPlan> {
         let loaded = self.target(&table).await?;
-        let (table, zone) = (&*loaded.table, self.zone());
+        let table = &*loaded.table;
         let fields = &table.schema().fields;
         let mut fixed = Vec::new();
         for (index, (name, value)) in
@@ -62,7 +62,7 @@ impl Planner<'_> {
             Some(rows) => rows,
             None => self.rows_for(table, &given, query).await?,
         };
-        let rows = whole_rows(rows, &given, &fixed, fields, zone)?;
+        let rows = whole_rows(rows, &given, &fixed, fields, self)?;
         let operation = match overwrite {
             false => Operation::Append,
             true if self.environment.overwrites_dynamically => Operation::ReplacePartitions,
@@ -78,7 +78,7 @@ impl Planner<'_> {
         let loaded = self.target(table).await?;
         let given = column_indexes(&*loaded.table, &column_names(source.schema().fields()))?;
         let rows = LogicalPlanBuilder::scan("source", provider_as_source(source), None)?.build()?;
-        let rows = whole_rows(rows, &given, &[], &loaded.table.schema().fields, self.zone())?;
+        let rows = whole_rows(rows, &given, &[], &loaded.table.schema().fields, self)?;
         dml::insert(Arc::clone(&loaded.table), rows, Operation::Append, loaded.reads)
     }
 
@@ -101,9 +101,13 @@ impl Planner<'_> {
         let fields: Vec<_> = given.iter().map(|index| &table.schema().fields[*index]).collect();
         let cell = |(value, field): (ast::Expr, &&Field)| {
             if is_default(&value) {
-                return default_value(field, zone);
+                return self.default_value(field);
             }
-            Ok(assign(tables.row_expression(&[], &no_columns, &value)?, field, zone))
+            Ok(assign(
+                self.for_column(tables.row_expression(&[], &no_columns, &value)?, &no_columns, field)?,
+                field,
+                zone,
+            ))
         };
         let mut rows: Vec<Vec<Expr>> = Vec::new();
         for row in values {
@@ -137,21 +141,23 @@ fn whole_rows(
     given: &[usize],
     fixed: &[(usize, ScalarValue)],
     fields: &[Field],
-    zone: &str,
+    planner: &Planner,
 ) -> Result<LogicalPlan> {
+    let zone = planner.zone();
     let sources = rows.schema().columns();
     let value = |(index, field): (usize, &Field)| {
         let value =
             match (given.iter().position(|given| *given == index), fixed.iter().find(|(fixed, _)| *fixed == index)) {
-                (Some(source), _) => assign(Expr::Column(sources[source].clone()), field, zone),
+                (Some(source), _) => {
+                    assign(planner.for_column(sources[source].clone().into(), rows.schema(), field)?, field, zone)
+                }
                 (None, Some((_, value))) => lit(value.clone()),
-                (None, None) => default_value(field, zone)?,
+                (None, None) => planner.default_value(field)?,
             };
         Ok(value.alias(&field.name))
     };
-    Ok(LogicalPlanBuilder::from(rows)
-        .project(fields.iter().enumerate().map(value).collect::<Result<Vec<_>>>()?)?
-        .build()?)
+    let values = fields.iter().enumerate().map(value).collect::<Result<Vec<_>>>()?;
+    Ok(LogicalPlanBuilder::from(rows).project(values)?.build()?)
 }
 
 fn equal_to(field: &Field, value: &ScalarValue) -> Result<Predicate> {

@@ -2,33 +2,41 @@
 
 use std::collections::BTreeMap;
 
+use datafusion::common::ScalarValue;
+
 use crate::bind::catalogs::Place;
-use crate::bind::columns::{dotted, identifier, literal, string};
+use crate::bind::columns::{dotted, identifier, literal};
 use crate::bind::views::FoundView;
 use crate::command::definition::{IDENTIFIER_FIELDS, SORT_ORDER};
 use crate::error::{Context, Error, Result};
+use crate::syntax::dialect::Dialect;
 use crate::syntax::parser::check_is_one_expression;
 use crate::table::schema::path_to;
 use crate::table::{Field, Primitive, SortField, Table, Transform, Type, default_partition_names};
 
-fn type_sql(ty: &Type) -> String {
-    let inner = |field: &Field| format!("{}{}", type_sql(&field.ty), if field.required { " NOT NULL" } else { "" });
+fn type_sql(ty: &Type, dialect: Dialect) -> String {
+    let inner =
+        |field: &Field| format!("{}{}", type_sql(&field.ty, dialect), if field.required { " NOT NULL" } else { "" });
     match ty {
         Type::Struct(fields) => {
             let fields = fields
                 .iter()
-                .map(|field| format!("{}: {}{}", identifier(&field.name), inner(field), comment(&field.doc)));
+                .map(|field| format!("{}: {}{}", identifier(&field.name), inner(field), comment(&field.doc, dialect)));
             format!("STRUCT<{}>", fields.collect::<Vec<_>>().join(", "))
         }
         Type::List(element) => format!("ARRAY<{}>", inner(element)),
-        Type::Map(entry) => format!("MAP<{}, {}>", type_sql(&entry[0].ty), inner(&entry[1])),
+        Type::Map(entry) => format!("MAP<{}, {}>", type_sql(&entry[0].ty, dialect), inner(&entry[1])),
         // `TIMESTAMP` alone means another type in Spark.
         Type::Primitive(Primitive::Timestamp { nanos, zoned }) => {
             format!("TIMESTAMP_{}{}", if *zoned { "LTZ" } else { "NTZ" }, if *nanos { "(9)" } else { "" })
         }
         Type::Primitive(Primitive::Geo(geo)) => match geo.to_string().trim_end_matches(')').split_once('(') {
             Some((kind, arguments)) => {
-                format!("{}({})", kind.to_uppercase(), arguments.split(", ").map(string).collect::<Vec<_>>().join(", "))
+                format!(
+                    "{}({})",
+                    kind.to_uppercase(),
+                    arguments.split(", ").map(|text| dialect.string(text)).collect::<Vec<_>>().join(", ")
+                )
             }
             None => geo.to_string().to_uppercase(),
         },
@@ -36,8 +44,8 @@ fn type_sql(ty: &Type) -> String {
     }
 }
 
-fn comment(text: &Option<String>) -> String {
-    text.as_ref().map(|text| format!(" COMMENT {}", string(text))).unwrap_or_default()
+fn comment(text: &Option<String>, dialect: Dialect) -> String {
+    text.as_ref().map(|text| format!(" COMMENT {}", dialect.string(text))).unwrap_or_default()
 }
 
 fn column_name(table: &dyn Table, id: i32) -> Option<String> {
@@ -64,20 +72,30 @@ pub(super) fn shown_properties(table: &dyn Table) -> Result<BTreeMap<String, Str
     with_layout(table.shown_properties(), table)
 }
 
-fn last_clauses(mut properties: BTreeMap<String, String>) -> Vec<String> {
-    let mut clauses = Vec::from_iter(properties.remove("comment").map(|text| format!("COMMENT {}", string(&text))));
-    let pairs: Vec<_> =
-        properties.iter().map(|(key, value)| format!("  {} = {}", string(key), string(value))).collect();
+fn last_clauses(mut properties: BTreeMap<String, String>, dialect: Dialect) -> Vec<String> {
+    let mut clauses =
+        Vec::from_iter(properties.remove("comment").map(|text| format!("COMMENT {}", dialect.string(&text))));
+    let pairs: Vec<_> = properties
+        .iter()
+        .map(|(key, value)| format!("  {} = {}", dialect.string(key), dialect.string(value)))
+        .collect();
     clauses.extend((!pairs.is_empty()).then(|| format!("TBLPROPERTIES (\n{})", pairs.join(",\n"))));
     clauses
 }
 
-pub(super) fn create_table(place: &Place, name: &String, table: &dyn Table) -> Result<String> {
+pub(super) fn create_table(place: &Place, name: &String, table: &dyn Table, dialect: Dialect) -> Result<String> {
     let column = |field: &Field| {
+        let value =
+            |own: &ScalarValue| own.try_as_str().flatten().map(|text| dialect.string(text)).or_else(|| literal(own));
         let default =
-            field.write_default.as_ref().and_then(literal).map(|value| format!(" DEFAULT {value}")).unwrap_or_default();
+            field.write_default.as_ref().and_then(value).map(|value| format!(" DEFAULT {value}")).unwrap_or_default();
         let required = if field.required { " NOT NULL" } else { "" };
-        format!("  {} {}{required}{default}{}", identifier(&field.name), type_sql(&field.ty), comment(&field.doc))
+        format!(
+            "  {} {}{required}{default}{}",
+            identifier(&field.name),
+            type_sql(&field.ty, dialect),
+            comment(&field.doc, dialect)
+        )
     };
     // The names of types and transforms that we don't know are text that any writer of the table can set.
     table.schema().fields.iter().try_for_each(Field::check_supported)?;
@@ -98,8 +116,9 @@ pub(super) fn create_table(place: &Place, name: &String, table: &dyn Table) -> R
     });
     clauses.extend(terms.reduce(|all, term| format!("{all}, {term}")).map(|terms| format!("PARTITIONED BY ({terms})")));
     let location = &details.location;
-    clauses.extend((!place.catalog().is_own_location(location)).then(|| format!("LOCATION {}", string(location))));
-    clauses.extend(last_clauses(with_layout(table.stated_properties(), table)?));
+    clauses
+        .extend((!place.catalog().is_own_location(location)).then(|| format!("LOCATION {}", dialect.string(location))));
+    clauses.extend(last_clauses(with_layout(table.stated_properties(), table)?, dialect));
     let mut statements = vec![clauses.join("\n")];
     for constraint in table.definition()?.constraints {
         check_is_one_expression(&constraint.sql).context(|| format!("the constraint {}", constraint.name))?;
@@ -112,14 +131,14 @@ pub(super) fn create_table(place: &Place, name: &String, table: &dyn Table) -> R
     Ok(statements.join(";\n"))
 }
 
-pub(super) fn create_view(view: &FoundView) -> Result<String> {
+pub(super) fn create_view(view: &FoundView, dialect: Dialect) -> Result<String> {
     let columns: Vec<_> = view
         .columns()?
         .fields
         .iter()
-        .map(|field| format!("  {}{}", identifier(&field.name), comment(&field.doc)))
+        .map(|field| format!("  {}{}", identifier(&field.name), comment(&field.doc, dialect)))
         .collect();
     let head = format!("CREATE VIEW {} (\n{})", dotted(&view.path()), columns.join(",\n"));
     let properties = view.properties().map(|(key, value)| (key.clone(), value.clone())).collect();
-    Ok([vec![head], last_clauses(properties), vec![format!("AS {}", view.query()?.1)]].concat().join("\n"))
+    Ok([vec![head], last_clauses(properties, dialect), vec![format!("AS {}", view.query()?.1)]].concat().join("\n"))
 }

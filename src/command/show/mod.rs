@@ -110,10 +110,10 @@ impl Planner<'_> {
                 let is_stored = !self.is_session_name(&name).await?;
                 let sql = if is_stored && let Some((place, id, table)) = catalogs.find_table(&name).await? {
                     self.accesses.reads.insert(place.object(ObjectKind::Table, &id.name));
-                    create::create_table(&place, &id.name, &*table)?
+                    create::create_table(&place, &id.name, &*table, self.language().dialect)?
                 } else if is_stored && let Some(view) = catalogs.find_view(&name).await? {
                     self.accesses.reads.insert(view.object());
-                    create::create_view(&view)?
+                    create::create_view(&view, self.language().dialect)?
                 } else {
                     return Err(self.not_a_table(&name).await);
                 };
@@ -124,7 +124,10 @@ impl Planner<'_> {
             Show::CurrentNamespace => self.show_current_namespace(),
             Show::Functions { like, built_in, temporary } => self.show_functions(like, built_in, temporary),
             Show::DescribeFunction(name) => self.describe_function(&name),
-            Show::History(name) => table::history(&*self.version(&name).await?.table, self.zone()).await,
+            Show::History { name, limit } => {
+                let all = table::history(&*self.version(&name).await?.table, self.zone()).await?;
+                Ok(all.slice(0, all.num_rows().min(limit.unwrap_or(usize::MAX))))
+            }
             Show::Detail(name) => table::detail(&*self.version(&name).await?.table, self.zone()).await,
             Show::DescribeTable { name, is_extended } => self.describe(name, is_extended).await,
             Show::DescribeNamespace { name, is_extended } => {

@@ -23,7 +23,7 @@ pub(super) const AGGREGATES: &[Entry] = &[
             stock(
                 &call,
                 "count",
-                vec![call.apply("when", [has_all, call.context.apply("named_struct", fields.collect())?])?],
+                vec![call.apply("case when", [has_all, call.context.apply("named_struct", fields.collect())?])?],
                 Int64,
             )
         }
@@ -38,6 +38,9 @@ pub(super) const AGGREGATES: &[Entry] = &[
         }
         _ if is_interval(call.ty(0)) => {
             call.apply("try_divide", [sum(call.clone())?, call.apply("count", [call.arg(0)])?])
+        }
+        _ if matches!(call.ty(0), DataType::Timestamp(_, Some(_))) => {
+            stock(&call, "avg", vec![call.context.cast(call.arg(0), &Float64)?], Float64)
         }
         _ => stock(&call, "avg", call.all_to(&Float64)?, Float64),
     }),
@@ -78,7 +81,10 @@ pub(super) const AGGREGATES: &[Entry] = &[
     ("regr_r2(y, x)", |call| {
         let is_flat = |name| call.apply("=", [statistic(&call, name)?, Typed::literal(0.0)]);
         let square = call.apply("pow", [statistic(&call, "corr")?, Typed::literal(2.0)])?;
-        call.apply("when", [is_flat("regr_sxx")?, Typed::null(), is_flat("regr_syy")?, Typed::literal(1.0), square])
+        call.apply(
+            "case when",
+            [is_flat("regr_sxx")?, Typed::null(), is_flat("regr_syy")?, Typed::literal(1.0), square],
+        )
     }),
     ("regr_count(y, x)", |call| call.context.apply("count", call.all_to(&Float64)?)),
     ("collect_list|array_agg(expr)", |call| collect(&call)),

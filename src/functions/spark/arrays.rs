@@ -39,7 +39,7 @@ pub(super) const FUNCTIONS: &[Entry] = &[
             })
         }))
     }),
-    ("subscript(collection, index)", |call| match call.is_lenient() {
+    ("value at(collection, index)", |call| match call.is_lenient() {
         true => element(&call, |index, count| Ok(from_zero(index, count))),
         false => element(&call, |index, count| from_zero(index, count).map(Some).ok_or_else(|| outside(index, count))),
     }),

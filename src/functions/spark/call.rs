@@ -27,17 +27,22 @@ pub(crate) struct Typed {
     pub ty: DataType,
     /// Of an interval that has fewer than all the units of its kind.
     pub(super) units: Option<Units>,
+    /// The length of a column that is a CHAR.
+    pub(super) padding: Option<i32>,
 }
 
 impl Typed {
     pub fn of(expr: Expr, schema: &dyn ExprSchema) -> Result<Self> {
         let ty = expr.get_type(schema)?;
         let units = if types::is_interval(&ty) { Units::of_field(&expr.to_field(schema)?.1) } else { None };
-        Ok(Self { expr, ty, units })
+        let is_text_column = ty.is_string() && matches!(expr, Expr::Column(_) | Expr::OuterReferenceColumn(..));
+        let field = is_text_column.then(|| expr.to_field(schema)).transpose()?;
+        let padding = field.and_then(|(_, field)| field.metadata().get(crate::table::schema::PADDING)?.parse().ok());
+        Ok(Self { expr, ty, units, padding })
     }
 
     pub fn new(expr: Expr, ty: DataType) -> Self {
-        Self { expr, ty, units: None }
+        Self { expr, ty, units: None, padding: None }
     }
 
     pub fn scalar(value: ScalarValue) -> Self {

@@ -52,12 +52,19 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         let part =
             |place| if is_value(place) { call.apply("=", [call.arg(0), call.arg(place)]) } else { Ok(call.arg(place)) };
         // The operand is written once where it can be, so that a CASE of a CASE does not double.
-        if call.ty(0).is_nested() || call.ty(0).is_null() || places.iter().any(|place| call.ty(*place) != call.ty(0)) {
-            return call.context.apply("when", (1..call.args.len()).map(part).collect::<Result<_>>()?);
+        if call.ty(0).is_nested()
+            || call.ty(0).is_null()
+            || call.arg(0).padding.is_some()
+            || places.iter().any(|place| call.ty(*place) != call.ty(0))
+        {
+            return call.context.apply("case when", (1..call.args.len()).map(part).collect::<Result<_>>()?);
         }
         case_of(&call.with(call.args[1..].to_vec()), Some(call.arg(0)))
     }),
-    ("after(value, earlier)", |call| Ok(call.kernel(call.args.clone(), call.ty(0).clone(), |args| args.array(0)))),
+    (
+        "value after(value, earlier)",
+        |call| Ok(call.kernel(call.args.clone(), call.ty(0).clone(), |args| args.array(0))),
+    ),
     ("between(input, lower, upper)", |call| match &comparable(&call).as_deref() {
         // Each bound is compared in a type of its own, which is the same where no text is among numbers.
         Ok([value, low, high])
@@ -90,7 +97,7 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         Ok(Typed::condition(rows!(call, |number: Double| -> Bool { number.is_nan() })?.expr.is_true()))
     }),
     ("if(condition, then, otherwise)", |call| case_of(&call, None)),
-    ("when(condition, then[, ...])", |call| case_of(&call, None)),
+    ("case when(condition, then[, ...])", |call| case_of(&call, None)),
     ("coalesce(expr[, ...])", |call| of_common_type(&call, "coalesce")),
     ("nvl|ifnull(expr, otherwise)", |call| of_common_type(&call, "coalesce")),
     ("greatest(first, second[, ...])", |call| of_common_type(&call, "greatest")),
@@ -121,11 +128,31 @@ fn logic(call: &Call, op: Operator) -> Result<Typed> {
     Ok(Typed::condition(binary_expr(call.to(0, &DataType::Boolean)?.expr, op, call.to(1, &DataType::Boolean)?.expr)))
 }
 
+/// A CHAR is compared with constants and other CHARs at the length of the longest. `None` for other arguments.
+fn padded(call: &Call) -> Result<Option<Vec<Typed>>> {
+    let length = |own: &Typed| {
+        own.padding.or_else(|| Some(own.expr.as_literal()?.try_as_str()?.unwrap_or_default().chars().count() as i32))
+    };
+    let has_char = call.args.iter().any(|own| own.padding.is_some());
+    let Some(longest) = call.args.iter().try_fold(0, |most, own| Some(most.max(length(own)?))).filter(|_| has_char)
+    else {
+        return Ok(None);
+    };
+    let pad = |own: &Typed| match own.padding == Some(longest) {
+        true => Ok(own.clone()),
+        false => call.apply("rpad", [own.clone(), Typed::literal(longest)]),
+    };
+    call.args.iter().map(pad).collect::<Result<_>>().map(Some)
+}
+
 /// The arguments in the type in which they are compared. Structs are compared by position, whatever their fields' names.
 pub(super) fn comparable(call: &Call) -> Result<Vec<Typed>> {
     let mut args = call.args.clone();
     if call.has_parameter() {
         return Ok(args);
+    }
+    if let Some(padded) = padded(call)? {
+        return Ok(padded);
     }
     if let (true, [left, right]) = (call.context.is_legacy && call.name != "in", &args[..])
         && let Some(ty) = super::legacy::compared(&call.context.canonical(&left.ty), &call.context.canonical(&right.ty))

@@ -9,8 +9,8 @@ use datafusion::arrow::datatypes::DataType;
 use super::call::{Call, Context, Typed};
 use super::kernel::{Str, each_row};
 use super::lists::struct_from;
-use super::records::{Leaves, Options, Shape, malformed, print_fields};
-use super::types::{STRING, fields_of};
+use super::records::{Leaves, Options, Shape, malformed, print_fields, schema_in};
+use super::types::{STRING, fields_of, is_interval};
 use super::{Entry, json};
 use crate::error::{Error, Result};
 
@@ -123,12 +123,9 @@ fn for_cast(text: &str, ty: &DataType) -> String {
 }
 
 fn from_csv(mut call: Call) -> Result<Typed> {
-    let (ty, layout) = (
-        call.context.parse_type(&call.constant_text(1)?)?.0,
-        Layout::new(call.context, Options::of(&mut call, 2)?, false)?,
-    );
+    let (ty, layout) = (schema_in(&mut call)?, Layout::new(call.context, Options::of(&mut call, 2)?, false)?);
     let fields = fields_of(&ty)
-        .filter(|fields| fields.iter().all(|field| !field.data_type().is_nested()))
+        .filter(|fields| fields.iter().all(|field| !field.data_type().is_nested() && !is_interval(field.data_type())))
         .cloned()
         .ok_or_else(|| call.mismatch())?;
     let names: Vec<_> = fields.iter().map(|field| field.name().clone()).collect();
@@ -151,10 +148,14 @@ fn from_csv(mut call: Call) -> Result<Typed> {
 fn to_csv(mut call: Call) -> Result<Typed> {
     let (ty, layout) =
         (call.context.canonical(call.ty(0)), Layout::new(call.context, Options::of(&mut call, 1)?, true)?);
-    if fields_of(&ty)
-        .is_none_or(|fields| fields.iter().any(|field| field.data_type().is_nested() || field.data_type().is_binary()))
-    {
-        return Err(Error::unsupported("to_csv takes a struct whose fields have no parts and are no binaries"));
+    if fields_of(&ty).is_none_or(|fields| {
+        fields.iter().any(|field| {
+            field.data_type().is_nested() || field.data_type().is_binary() || is_interval(field.data_type())
+        })
+    }) {
+        return Err(Error::unsupported(
+            "to_csv takes a struct whose fields have no parts and are no binaries or intervals",
+        ));
     }
     Ok(call.kernel(vec![call.context.cast(call.arg(0), &ty)?], STRING, move |args| {
         let records = args.array(0)?;

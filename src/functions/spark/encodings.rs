@@ -9,7 +9,7 @@ use super::Entry;
 use super::call::{Call, Typed};
 use super::kernel::{Bin, Bool, Long, Str, rows};
 use super::strings::as_bytes;
-use super::types::{STRING, is_datetime};
+use super::types::is_datetime;
 use crate::error::{Error, Result};
 
 const LINE_LENGTH: usize = 76;
@@ -46,7 +46,9 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     ("encode(str, charset)", |call| rows!(call, |text: Str, charset: Str| -> Bin { encode(text, charset)? })),
     ("decode(expr, search[, ...])", decode),
     ("is_valid_utf8(str)", |call| rows!(as_bytes(&call)?, |bytes: Bin| -> Bool { str::from_utf8(bytes).is_ok() })),
-    ("make_valid_utf8(str)", |call| call.to(0, &STRING)),
+    ("make_valid_utf8(str)", |call| {
+        rows!(as_bytes(&call)?, |bytes: Bin| -> Str { String::from_utf8_lossy(bytes).into_owned() })
+    }),
     ("validate_utf8(str)", |call| {
         rows!(as_bytes(&call)?, |bytes: Bin| -> Str {
             str::from_utf8(bytes).map_err(|_| Error::invalid("the text is not UTF-8"))?
@@ -78,7 +80,7 @@ fn unbase64(text: &str, is_skipped: fn(char) -> bool) -> Result<Vec<u8>> {
         .with_decode_allow_trailing_bits(true)
         .with_decode_padding_mode(base64::engine::DecodePaddingMode::Indifferent);
     let (digits, wrong) = (text.replace(is_skipped, ""), || Error::invalid("the text is not in Base64"));
-    if digits.ends_with('=') && !digits.len().is_multiple_of(4) {
+    if digits.ends_with('=') && (!digits.len().is_multiple_of(4) || (digits.ends_with("==") && !text.contains("=="))) {
         return Err(wrong());
     }
     GeneralPurpose::new(&base64::alphabet::STANDARD, config).decode(digits).map_err(|_| wrong())
@@ -154,7 +156,7 @@ fn decode(call: Call) -> Result<Typed> {
     let is_search = |place: usize| place % 2 == 1 && place + 1 < call.args.len();
     let part =
         |place| if is_search(place) { call.apply("<=>", [call.arg(0), call.arg(place)]) } else { Ok(call.arg(place)) };
-    call.context.apply("when", (1..call.args.len()).map(part).collect::<Result<_>>()?)
+    call.context.apply("case when", (1..call.args.len()).map(part).collect::<Result<_>>()?)
 }
 
 fn url_decode(call: Call) -> Result<Typed> {

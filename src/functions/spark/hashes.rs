@@ -1,7 +1,7 @@
 //! Checksums and hashes, bit for bit as Spark's.
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float32Type};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float32Type, Int32Type, Int64Type};
 use datafusion::functions::crypto::expr_fn::digest;
 use datafusion::logical_expr::lit;
 use sha1::{Digest, Sha1};
@@ -52,6 +52,20 @@ fn murmur3(bytes: &[u8], seed: u32) -> u32 {
     rounds
         .into_iter()
         .fold(mixed ^ bytes.len() as u32, |hash, (shift, factor)| (hash ^ (hash >> shift)).wrapping_mul(factor))
+}
+
+/// The hashes by which Spark's own hash tables place INTs, BIGINTs and strings. `None` for other types.
+pub(super) fn in_hash_table(values: &ArrayRef) -> Option<Vec<u32>> {
+    let of_text = |text: &str| murmur3(text.as_bytes(), 42);
+    let codes: Vec<u32> = match values.data_type() {
+        DataType::Utf8View => values.as_string_view().iter().map(|text| text.map_or(0, of_text)).collect(),
+        DataType::Int32 => values.as_primitive::<Int32Type>().values().iter().map(|own| own.cast_unsigned()).collect(),
+        DataType::Int64 => {
+            values.as_primitive::<Int64Type>().values().iter().map(|own| (own ^ (own >> 32)) as u32).collect()
+        }
+        _ => return None,
+    };
+    Some(codes.into_iter().map(|code| murmur3(&code.to_le_bytes(), 0)).collect())
 }
 
 type Mix = fn(&[u8], u64) -> u64;

@@ -6,7 +6,7 @@ use std::fmt;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::DataType;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::Entry;
@@ -15,7 +15,7 @@ use super::interval_text::Units;
 use super::kernel::{Column, Int, Str, Strs, each_row, rows};
 use super::lists::{Lists, build, map_from, map_parts, struct_from};
 use super::printing::{print, print_float};
-use super::records::{Leaves, Options, Shape, malformed};
+use super::records::{Leaves, Options, Shape, malformed, schema_in};
 use super::types::{STRING, element_of, entry_of, fields_of, is_datetime, is_interval};
 use crate::error::{Error, Result};
 use crate::table::arrays::{holds, is_variant_or_geo};
@@ -28,17 +28,20 @@ const MAX_DEPTH: usize = 128;
 pub(super) const FUNCTIONS: &[Entry] = &[
     ("get_json_object(json_txt, path)", |call| {
         rows!(call, cache, |text: Str, path: Str| -> Str {
-            let text = double_quoted(text);
-            cache
-                .get(path, |path| Ok(parse_path(path)))?
-                .as_ref()
-                .and_then(|steps| plain_text(&find(parse(&text)?, steps, false)?))
+            let (text, steps) = (double_quoted(text), cache.get(path, |path| Ok(parse_path(path)))?);
+            let found = match steps.as_deref() {
+                // The usual path needs just one pass over the text.
+                Some([Step::Key(key), rest @ ..]) => member(&text, key).and_then(|own| find(own, rest, false)),
+                other => other.and_then(|steps| find(parse(&text)?, steps, false)),
+            };
+            found.as_deref().and_then(plain_text).map(Cow::into_owned)
         })
     }),
     ("json field(json, name)", |call| {
         rows!(call, |text: Str, name: Str| -> Str {
             let text = double_quoted(text);
-            parse(&text).and_then(members).and_then(|all| plain_text(all.into_iter().rfind(|(key, _)| key == name)?.1))
+            let all = parse(&text).and_then(members);
+            all.and_then(|all| plain_text(all.into_iter().rfind(|(key, _)| key == name)?.1)).map(Cow::into_owned)
         })
     }),
     ("json_array_length(jsonArray)", |call| {
@@ -127,7 +130,7 @@ struct Members<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
 
 impl<'a> Deserialize<'a> for Members<'a> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
+        deserializer.deserialize_map(Members(Vec::with_capacity(8)))
     }
 }
 
@@ -144,6 +147,33 @@ impl<'a> Visitor<'a> for Members<'a> {
         }
         Ok(self)
     }
+}
+
+/// Finds the first member of a name that is not null.
+struct Member<'k>(&'k str);
+
+impl<'a> Visitor<'a> for Member<'_> {
+    type Value = Option<&'a RawValue>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        let mut found = None;
+        while let Some(key) = map.next_key::<&RawValue>()? {
+            if found.is_none() && string(key).is_some_and(|key| key == self.0) {
+                found = Some(map.next_value::<&RawValue>()?).filter(|value| value.get() != "null");
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn member<'a>(text: &'a str, key: &str) -> Option<&'a RawValue> {
+    serde_json::Deserializer::from_str(text).deserialize_map(Member(key)).ok()?
 }
 
 fn members(value: &RawValue) -> Option<Vec<(Cow<'_, str>, &RawValue)>> {
@@ -187,8 +217,8 @@ fn compact(value: &RawValue, depth: usize) -> Option<String> {
     })
 }
 
-fn plain_text(value: &RawValue) -> Option<String> {
-    string(value).map(Cow::into_owned).or_else(|| compact(value, 0).filter(|text| text != "null"))
+fn plain_text(value: &RawValue) -> Option<Cow<'_, str>> {
+    string(value).or_else(|| compact(value, 0).filter(|text| text != "null").map(Cow::Owned))
 }
 
 enum Step {
@@ -217,32 +247,39 @@ fn parse_path(path: &str) -> Option<Vec<Step>> {
 }
 
 /// A `[*]` gives an array of what it finds, unless that is just one value and no other `[*]` is round it.
-fn find(value: &RawValue, steps: &[Step], is_inner: bool) -> Option<Box<RawValue>> {
-    match steps.split_first() {
-        None => Some(value.to_owned()),
-        Some((Step::Key(wanted), rest)) => {
-            find(members(value)?.into_iter().find(|(key, own)| key == wanted && own.get() != "null")?.1, rest, is_inner)
+fn find<'a>(value: &'a RawValue, steps: &[Step], is_inner: bool) -> Option<Cow<'a, RawValue>> {
+    let each = |rest| Some(elements(value)?.into_iter().filter_map(|own| find(own, rest, true)).collect::<Vec<_>>());
+    let array = |texts: Vec<&str>| (!texts.is_empty()).then(|| format!("[{}]", texts.join(",")));
+    let text = match steps {
+        [] => return Some(Cow::Borrowed(value)),
+        [Step::Key(key), rest @ ..] => return find(member(value.get(), key)?, rest, is_inner),
+        [Step::Index(place), rest @ ..] => {
+            return find(elements(value)?.get(*place)?, rest, is_inner || matches!(rest, [Step::Each, ..]));
         }
-        Some((Step::Index(place), rest)) => {
-            find(elements(value)?.get(*place)?, rest, is_inner || matches!(rest, [Step::Each, ..]))
-        }
-        Some((Step::Each, rest)) => {
-            let found: Vec<_> = elements(value)?.into_iter().filter_map(|own| find(own, rest, true)).collect();
-            let texts: Vec<_> = found.iter().map(|own| own.get()).collect();
-            match texts[..] {
-                [] => None,
-                // The one value keeps its quotes.
-                [only] if !is_inner && only.starts_with('"') => RawValue::from_string(quoted(only)).ok(),
-                [only] if !is_inner => RawValue::from_string(only.to_owned()).ok(),
-                _ => RawValue::from_string(format!("[{}]", texts.join(","))).ok(),
+        // Two of them flatten what they find.
+        [Step::Each, Step::Each, rest @ ..] => {
+            let found = each(rest)?;
+            let mut flat: Vec<&RawValue> = found.iter().map(|own| &**own).collect();
+            for _ in 0..MAX_DEPTH {
+                flat = flat.into_iter().flat_map(|own| elements(own).unwrap_or_else(|| vec![own])).collect();
+                if !flat.iter().any(|own| own.get().starts_with('[')) {
+                    break;
+                }
             }
+            array(flat.into_iter().map(RawValue::get).collect())?
         }
-    }
+        [Step::Each, rest @ ..] => match &each(rest)?[..] {
+            // The one value keeps its quotes.
+            [only] if !is_inner && only.get().starts_with('"') => quoted(only.get()),
+            [only] if !is_inner => only.get().to_owned(),
+            found => array(found.iter().map(|own| own.get()).collect())?,
+        },
+    };
+    RawValue::from_string(text).ok().map(Cow::Owned)
 }
 
 fn from_json(mut call: Call) -> Result<Typed> {
-    let (ty, leaves) =
-        (call.context.parse_type(&call.constant_text(1)?)?.0, Options::of(&mut call, 2)?.finish(call.context)?);
+    let (ty, leaves) = (schema_in(&mut call)?, Options::of(&mut call, 2)?.finish(call.context)?);
     let is_odd = |part: &DataType| is_interval(part) || entry_of(part).is_some_and(|(key, _)| !key.is_string());
     if holds(&ty, &is_odd) {
         return Err(Error::unsupported("from_json cannot read intervals, or maps whose keys are not strings"));

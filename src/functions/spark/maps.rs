@@ -1,14 +1,15 @@
 //! Functions of maps.
 
-use datafusion::arrow::array::{Array, AsArray, StringViewArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use datafusion::arrow::datatypes::DataType;
 
 use super::Entry;
 use super::arrays::list;
 use super::call::{Call, Typed};
+use super::java_regex::compile;
 use super::kernel::{Cache, Str};
-use super::lists::{Keys, Lists, map_from, map_parts, pick};
-use super::regexes::{compile, split};
+use super::lists::{Keys, Lists, map_from, map_parts, pick, struct_from};
+use super::regexes::split;
 use super::types::{STRING, element_of, entry_of, fields_of, list_of, map_of};
 use crate::error::Result;
 use crate::table::arrays::masked_by;
@@ -93,6 +94,10 @@ pub(super) const FUNCTIONS: &[Entry] = &[
             call.apply("map_from_entries", [call.context.apply("concat", entries)?])
         }
     }),
+    ("sorted maps(value)", |call| {
+        let value = call.context.cast(call.arg(0), &call.context.canonical(call.ty(0)))?;
+        Ok(call.kernel(vec![value], call.ty(0).clone(), |args| with_sorted_maps(&args.array(0)?)))
+    }),
     ("str_to_map(text[, pairDelim, keyValueDelim])", |call| {
         let call = call.or(1, Typed::text(",")).or(2, Typed::text(":"));
         let pairs = call.apply("split", [call.arg(0), call.arg(1)])?;
@@ -107,7 +112,7 @@ pub(super) const FUNCTIONS: &[Entry] = &[
                         cache.get(patterns.get(row).unwrap_or_default(), compile)?,
                         texts.value(place),
                         2,
-                    ));
+                    )?);
                 }
             }
             let half = |which: usize| {
@@ -139,4 +144,29 @@ pub(super) fn value(call: &Call) -> Result<Typed> {
             Ok(keys.places(row).find(|place| compared.get(*place) == wanted.get(row)))
         })
     }))
+}
+
+/// Puts the entries of each map in the order of their keys, at any depth.
+fn with_sorted_maps(values: &ArrayRef) -> Result<ArrayRef> {
+    let inside = |lists: Lists| lists.with_values(with_sorted_maps(lists.values())?);
+    match values.data_type() {
+        DataType::List(_) => inside(Lists::of(values)?),
+        ty if let Some(fields) = fields_of(ty) => {
+            let names: Vec<_> = fields.iter().map(|field| field.name().clone()).collect();
+            let columns = values.as_struct().columns().iter().map(with_sorted_maps).collect::<Result<_>>()?;
+            struct_from(&names, columns, values.nulls().cloned(), values.len())
+        }
+        DataType::Map(..) => {
+            let (keys, values) = map_parts(values)?;
+            let (keys, values) = (Lists::of(&inside(keys)?)?, Lists::of(&inside(values)?)?);
+            let compared = Keys::of(keys.values())?;
+            let sorted = |_, places: std::ops::Range<usize>| {
+                let mut places: Vec<_> = places.collect();
+                places.sort_by_key(|place| compared.get(*place));
+                Ok(Some(places))
+            };
+            map_from(&keys.select(sorted)?, &values.select(sorted)?)
+        }
+        _ => Ok(std::sync::Arc::clone(values)),
+    }
 }

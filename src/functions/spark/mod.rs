@@ -19,6 +19,7 @@ mod generators;
 mod hashes;
 mod interval_text;
 mod intervals;
+mod java_regex;
 mod json;
 mod kernel;
 mod lambdas;
@@ -128,7 +129,8 @@ pub(crate) fn find(name: &str) -> Option<&'static Function> {
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     // The others are operators, or steps of other functions.
-    FUNCTIONS.keys().copied().filter(|name| name.chars().all(|own| own.is_ascii_alphanumeric() || own == '_'))
+    let is_word = |name: &&str| name.chars().all(|own| own.is_ascii_alphanumeric() || own == '_');
+    FUNCTIONS.keys().copied().filter(is_word)
 }
 
 impl Function {
@@ -182,6 +184,6 @@ mod tests {
     fn no_name_has_two_entries() {
         let entries = FAMILIES.iter().flat_map(|(_, entries)| *entries);
         let listed = entries.map(|(usage, _)| usage.split('(').next().unwrap().split('|').count()).sum::<usize>();
-        assert_eq!(listed, names().count());
+        assert_eq!(listed, FUNCTIONS.len());
     }
 }

@@ -25,18 +25,21 @@ pub(super) const AGGREGATES: &[Entry] = &[
     ),
     ("percentile_approx|approx_percentile(col, percentage[, accuracy])", nearest),
     ("mode|mode descending(col[, deterministic])", |call| {
-        let (values, takes_highest) = (collect(&call)?, call.name.ends_with("descending"));
-        let commonest = call.kernel(vec![values], call.context.canonical(call.ty(0)), move |args| {
+        let mut call = call.or(1, Typed::literal(false));
+        let (takes_highest, takes_any) = (call.name.ends_with("descending"), call.constant(1)? == false.into());
+        let commonest = call.kernel(vec![collect(&call)?], call.context.canonical(call.ty(0)), move |args| {
             let lists = Lists::of(&args.array(0)?)?;
             let keys = Keys::of(lists.values())?;
+            let hashes = super::hashes::in_hash_table(lists.values()).filter(|_| takes_any && !takes_highest);
             pick(lists.values(), args.rows, |row| {
-                let mut runs = runs(&keys, lists.places(row)).into_iter();
-                Ok(if takes_highest {
-                    runs.max_by_key(|(_, count)| *count)
-                } else {
-                    runs.by_ref().rev().max_by_key(|(_, count)| *count)
+                let mut runs = runs(&keys, lists.places(row));
+                // Of values that tie, Spark gives the first in a hash table that is at most seven tenths full.
+                let slots = (runs.len() * 10).div_ceil(7).next_power_of_two().max(64);
+                runs.sort_by_key(|(place, _)| hashes.as_ref().map(|all| all[*place] as usize % slots));
+                if !takes_highest {
+                    runs.reverse();
                 }
-                .map(|(place, _)| place))
+                Ok(runs.into_iter().max_by_key(|(_, count)| *count).map(|(place, _)| place))
             })
         });
         with_units_of(&call, commonest, &call.arg(0))
@@ -211,16 +214,21 @@ fn histogram(mut call: Call) -> Result<Typed> {
         let (lists, mut all, mut lengths) = (Lists::of(&args.array(0)?)?, Vec::new(), Vec::new());
         let numbers = Column::<Double>::of(lists.values())?;
         for row in 0..args.rows {
-            let mut bins: Vec<(f64, f64)> = Vec::new();
+            let (mut bins, mut random) = (Vec::<(f64, f64)>::new(), super::random::JavaRandom::new(31183));
             for number in lists.places(row).filter_map(|place| numbers.get(place)) {
                 match bins.binary_search_by(|(centre, _)| centre.total_cmp(&number)) {
                     Ok(place) => bins[place].1 += 1.0,
                     Err(place) => bins.insert(place, (number, 1.0)),
                 }
-                let gap = |place: &usize| bins[*place].0 - bins[place - 1].0;
-                if let Some(place) =
-                    (1..bins.len()).filter(|_| bins.len() > most).min_by(|a, b| gap(a).total_cmp(&gap(b)))
-                {
+                if bins.len() > most {
+                    // The closest two are merged, and chance decides among equal gaps.
+                    let (gap, mut place, mut ties) = (|place: usize| bins[place].0 - bins[place - 1].0, 1, 1.0);
+                    for next in 2..bins.len() {
+                        ties = if gap(next) < gap(place) { 1.0 } else { ties + f64::from(gap(next) == gap(place)) };
+                        if gap(next) < gap(place) || (gap(next) == gap(place) && random.next_double() <= 1.0 / ties) {
+                            place = next;
+                        }
+                    }
                     let ((right, weight), (left, own)) = (bins.remove(place), bins[place - 1]);
                     bins[place - 1] = (left * (own / (own + weight)) + right / (own + weight) * weight, own + weight);
                 }

@@ -10,7 +10,7 @@ use super::kernel::{Bin, Calendar, Clock, Column, Date, Double, Instant, Kind, M
 use super::lists::{Lists, map_parts};
 use super::time::{Zone, date, print_timestamp};
 use super::types::{CALENDAR, CLOCK, DAY_TIME, STRING, YEAR_MONTH};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::table::arrays::{checked_cast, is_variant_or_geo, printable};
 
 /// As Java's `Double.toString`.
@@ -47,7 +47,10 @@ pub(super) fn print(array: &ArrayRef, units: Units, zone: &Zone) -> Result<Array
             })
         }
         DataType::Float64 => each::<Double>(array, |number| Ok(print_float(number))),
-        DataType::Binary => each::<Bin>(array, |bytes| Ok(String::from_utf8_lossy(bytes).into_owned())),
+        DataType::Binary => each::<Bin>(array, |bytes| {
+            let cause = "a string cannot hold bytes that are not UTF-8; make_valid_utf8 replaces them";
+            String::from_utf8(bytes.to_vec()).map_err(|_| Error::unsupported(cause))
+        }),
         DataType::Date32 => each::<Date>(array, |days| Ok(date(days)?.to_string())),
         &CLOCK => each::<Clock>(array, |micros| Zone::utc().clock(micros).map(print_timestamp)),
         DataType::Timestamp(..) => each::<Instant>(array, |micros| zone.clock(micros).map(print_timestamp)),

@@ -132,3 +132,23 @@ fn drawn<K: Kind, T: Put<K>>(
     });
     Ok(values.volatile())
 }
+
+/// The numbers of `java.util.Random`, whose documentation gives the formula.
+pub(super) struct JavaRandom(u64);
+
+impl JavaRandom {
+    const FACTOR: u64 = 0x0005_DEEC_E66D;
+
+    pub fn new(seed: u64) -> Self {
+        Self(seed ^ Self::FACTOR)
+    }
+
+    fn next(&mut self, bits: u32) -> u64 {
+        self.0 = self.0.wrapping_mul(Self::FACTOR).wrapping_add(11) & ((1 << 48) - 1);
+        self.0 >> (48 - bits)
+    }
+
+    pub fn next_double(&mut self) -> f64 {
+        ((self.next(26) << 27) + self.next(27)) as f64 / (1_u64 << 53) as f64
+    }
+}

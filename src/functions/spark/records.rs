@@ -17,6 +17,17 @@ use super::time::{DAY, Zone, days};
 use super::types::{CLOCK, STRING, digits, map_of, name_of};
 use crate::error::{Error, ErrorClass, Result};
 
+/// The type that the second argument of `from_json` and its kin names.
+pub(super) fn schema_in(call: &mut Call) -> Result<DataType> {
+    let ty = call.context.parse_type(&call.constant_text(1)?)?.0;
+    match super::types::fields_of(&ty).and_then(|fields| fields.find("_corrupt_record")) {
+        Some(_) => Err(Error::unsupported(
+            "a field _corrupt_record is not supported; use the mode FAILFAST to find bad records",
+        )),
+        None => Ok(ty),
+    }
+}
+
 /// By their names in lower case.
 pub(super) struct Options(pub BTreeMap<String, String>);
 

@@ -20,7 +20,6 @@ const REFUSED: [(&str, &str); 6] = [
 ];
 
 pub(crate) struct Described {
-    pub family: &'static str,
     usage: &'static str,
     pub description: &'static str,
 }
@@ -37,11 +36,11 @@ impl Described {
 }
 
 pub(crate) fn reference() -> impl Iterator<Item = Described> {
-    let mut family = "";
-    DESCRIPTIONS.lines().filter_map(move |line| {
-        family = line.strip_prefix("# ").unwrap_or(family);
-        line.split_once('\t').map(|(usage, description)| Described { family, usage, description })
-    })
+    DESCRIPTIONS.lines().filter_map(described)
+}
+
+fn described(line: &'static str) -> Option<Described> {
+    line.split_once('\t').map(|(usage, description)| Described { usage, description })
 }
 
 pub(crate) fn is_built_in(name: &str) -> bool {
@@ -52,4 +51,43 @@ pub(crate) fn is_built_in(name: &str) -> bool {
 pub(crate) fn refusal(name: &str) -> Option<&'static str> {
     let is_meant = |known: &str| name == known || (known.ends_with(['_', 'k']) && name.starts_with(known));
     REFUSED.into_iter().find(|(names, _)| names.split(' ').any(is_meant)).map(|(_, reason)| reason)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const INTRODUCTION: &str = "# Spark's functions
+
+These are the functions of [Spark's dialect](spark.md). `DESCRIBE FUNCTION name` prints the same text. The default dialect has those whose
+names DataFusion does not use, apart from those that take a lambda.
+
+Arguments in square brackets are optional. The descriptions hold for ANSI mode. With `spark.sql.ansi.enabled = false`, most functions give
+NULL where they would fail.
+";
+
+    #[test]
+    fn every_function_is_described() {
+        let missing: Vec<_> = super::super::names().filter(|name| !is_built_in(name)).collect();
+        assert_eq!(missing, [""; 0]);
+        assert!(reference().all(|entry| entry.parameters().starts_with('(')));
+    }
+
+    #[test]
+    fn the_manual_has_the_same_text() {
+        let line = |line| match described(line) {
+            Some(entry) => {
+                let calls: Vec<_> = entry.names().map(|name| format!("`{name}{}`", entry.parameters())).collect();
+                format!("| {} | {} |\n", calls.join("<br>"), entry.description.replace('|', "\\|"))
+            }
+            None if line.is_empty() => String::new(),
+            None => format!("\n#{line}\n\n| Function | What it does |\n|---|---|\n"),
+        };
+        let page = INTRODUCTION.to_owned() + &DESCRIPTIONS.lines().map(line).collect::<String>();
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/spark-functions.md");
+        if std::env::var_os("NUNATAK_RECORD").is_some() {
+            std::fs::write(path, &page).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == page, "run this test with NUNATAK_RECORD=1");
+    }
 }

@@ -111,7 +111,7 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     ("elt(n, input[, ...])", |call| {
         let ty = if call.args[1..].iter().all(|one| one.ty.is_binary()) { DataType::Binary } else { STRING };
         let choices = call.context.apply("array", call.with(call.args[1..].to_vec()).all_to(&ty)?)?;
-        call.apply("subscript", [choices, call.apply("-", [call.to(0, &DataType::Int32)?, Typed::literal(1)])?])
+        call.apply("value at", [choices, call.apply("-", [call.to(0, &DataType::Int32)?, Typed::literal(1)])?])
     }),
     ("reverse(expr)", |call| match element_of(call.ty(0)) {
         Some(_) => super::arrays::reverse(&call),

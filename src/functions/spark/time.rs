@@ -192,11 +192,13 @@ pub(super) fn parse_date(text: &str) -> Option<NaiveDate> {
 /// A clock time, and the zone if the text has one.
 pub(super) fn parse_timestamp(text: &str) -> Option<(NaiveDateTime, Option<Zone>)> {
     let mut text = Cursor(trimmed(text));
-    let (date, is_whole) = text.date()?;
-    if text.0.is_empty() {
+    // A time alone is one of today.
+    let is_time = text.eat('T') || text.0.bytes().take(3).any(|own| own == b':');
+    let (date, is_whole) = if is_time { (chrono::Utc::now().date_naive(), true) } else { text.date()? };
+    if text.0.is_empty() && !is_time {
         return Some((midnight(date), None));
     }
-    let hour = (is_whole && (text.eat(' ') || text.eat('T'))).then(|| text.number(1, 2))??;
+    let hour = (is_time || (is_whole && (text.eat(' ') || text.eat('T')))).then(|| text.number(1, 2))??;
     let minute = if text.eat(':') { text.number(1, 2)? } else { 0 };
     let second = if text.eat(':') { Some(text.number(1, 2)?) } else { None };
     let micros = if second.is_some() && text.eat('.') { text.fraction(usize::MAX) } else { 0 };

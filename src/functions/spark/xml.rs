@@ -12,7 +12,7 @@ use super::Entry;
 use super::call::{Call, Typed};
 use super::kernel::{Bool, Double, Int, Long, Str, each_row, rows};
 use super::lists::{Lists, build, struct_from};
-use super::records::{Leaves, Options, Shape, malformed};
+use super::records::{Leaves, Options, Shape, malformed, schema_in};
 use super::types::{STRING, element_of, fields_of, list_of};
 use crate::error::{Error, Result};
 use crate::table::arrays::{holds, is_variant_or_geo};
@@ -123,7 +123,8 @@ fn evaluated<T>(xml: &str, path: &str, read: impl FnOnce(Value) -> T) -> Result<
             "a path of XPath can have no prefix of a namespace, and at most 4,096 characters",
         ));
     }
-    let package = parse(xml)?;
+    // Spark's parser knows no namespaces, and the crate's would hide the elements that are in one.
+    let package = parse(&xml.replace(" xmlns=", " default-xmlns="))?;
     let found = evaluate_xpath(&package.as_document(), path).map(read);
     found.map(Some).map_err(|_| Error::invalid(format!("'{path}' is not a path of XPath")))
 }
@@ -165,15 +166,21 @@ fn read(found: &[Option<Vec<Found>>], ty: &DataType, leaves: &Leaves) -> Result<
     if let Some(element) = element_of(ty) {
         let each: Vec<_> = found.iter().flatten().flatten().map(|own| Some(vec![own.clone()])).collect();
         let (values, mut places) = (read(&each, element, leaves)?, 0..);
+        // An element that does not fit is left out.
+        let is_blank =
+            |place: usize| matches!(each[place].as_deref(), Some([Found::Element(own)]) if own.children().is_empty());
+        let fits = |place: &usize| values.is_valid(*place) || is_blank(*place);
         return build(&[&values], found.len(), |row| {
-            Ok(found[row]
-                .as_ref()
-                .filter(|own| !own.is_empty())
-                .map(|own| places.by_ref().take(own.len()).map(|place| Some((0, place))).collect()))
+            let own = found[row].as_ref().filter(|own| !own.is_empty());
+            Ok(own.map(|own| places.by_ref().take(own.len()).filter(fits).map(|place| Some((0, place))).collect()))
         });
     }
     let last = || found.iter().map(|own| own.as_ref()?.last());
     let Some(fields) = fields_of(ty) else {
+        let has_elements = |own: &Found| matches!(own, Found::Element(element) if children(*element).next().is_some());
+        if ty.is_string() && last().flatten().any(has_elements) {
+            return Err(Error::unsupported("from_xml cannot read an element that has elements as a string"));
+        }
         let text = |own: &Found| match own {
             Found::Element(element) => text_of(*element),
             Found::Text(text) => text.clone(),
@@ -193,8 +200,7 @@ fn read(found: &[Option<Vec<Found>>], ty: &DataType, leaves: &Leaves) -> Result<
 }
 
 fn from_xml(mut call: Call) -> Result<Typed> {
-    let (ty, leaves) =
-        (call.context.parse_type(&call.constant_text(1)?)?.0, Options::of(&mut call, 2)?.finish(call.context)?);
+    let (ty, leaves) = (schema_in(&mut call)?, Options::of(&mut call, 2)?.finish(call.context)?);
     check_type(&call, &ty)?;
     Ok(call.kernel(vec![call.to(0, &STRING)?], ty.clone(), move |args| {
         let texts = args.column::<Str>(0)?;

@@ -76,6 +76,9 @@ impl Parser<'_> {
                 _ => properties.extend(self.properties()?),
             }
         }
+        if let Some(clause) = self.one_of(&["WITH SCHEMA", "DEFAULT COLLATION"]) {
+            return Err(Error::unsupported(format!("CREATE VIEW ... {clause} is not supported")));
+        }
         self.expect_words("AS")?;
         let (start, query) = (self.peek(0).span.start, self.query()?);
         let text = (!is_temporary).then(|| self.text_from(start).to_owned());
@@ -95,10 +98,10 @@ impl Parser<'_> {
             format: None,
             location: None,
             properties: Properties::new(),
+            is_of_files: false,
         };
         let clauses =
             ["USING", "PARTITIONED BY", "PARTITION BY", "COMMENT", "LOCATION", "TBLPROPERTIES", "CLUSTERED BY", "LIKE"];
-        let mut is_of_files = false;
         while let Some(clause) = self
             .one_of(&clauses)
             .or_else(|| (self.is_spark && self.words("STORED AS")).then_some("USING"))
@@ -109,7 +112,7 @@ impl Parser<'_> {
                 "USING"
                     if self.is_spark && self.one_of(&["PARQUET", "ORC", "CSV", "JSON", "AVRO", "HIVE"]).is_some() =>
                 {
-                    is_of_files = true
+                    table.is_of_files = true
                 }
                 "USING" => {
                     let format = self.identifier()?.value;
@@ -127,7 +130,7 @@ impl Parser<'_> {
                 other => return Err(Error::unsupported(format!("CREATE TABLE ... {other} is not supported"))),
             }
         }
-        if is_of_files && (table.location.is_some() || self.at_words("OPTIONS")) {
+        if table.is_of_files && (table.location.is_some() || self.at_words("OPTIONS")) {
             return Err(Error::unsupported(
                 "a table of plain files cannot have a LOCATION or OPTIONS; read them with CREATE TEMPORARY VIEW ... USING",
             ));

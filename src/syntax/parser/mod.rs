@@ -59,7 +59,10 @@ impl<'a> Reader<'a> {
     }
 
     pub fn statement(self, sql: &str) -> Result<Statement> {
-        self.whole(sql, |parser| parser.statement())
+        match self.variables.filter(|_| self.language.is_spark() && sql.contains("${")) {
+            Some(variables) => self.whole(&spark::substituted(sql, variables)?, |parser| parser.statement()),
+            None => self.whole(sql, |parser| parser.statement()),
+        }
     }
 
     pub fn query(self, text: &str) -> Result<Box<Query>> {
@@ -222,7 +225,7 @@ impl Parser<'_> {
         } else if self.words("SET") {
             self.set().map(command)
         } else if self.words("RESET") {
-            Ok(command(Command::Set { key: self.setting_key()?, value: None }))
+            Ok(command(Command::Set { key: self.setting_key()?, value: None, written: String::new() }))
         } else if self.words("DROP") {
             self.drop().map(command)
         } else if self.words("ALTER") {
@@ -338,13 +341,13 @@ impl Parser<'_> {
     fn set(&mut self) -> Result<Command> {
         let key = self.setting_key()?;
         let _ = self.symbol(&Token::Eq) || self.words("TO");
+        let start = self.peek(0).span.start;
         let value = match self.is_spark
             && self.peek(1).token != Token::EOF
             && !matches!(self.peek(0).token, Token::SingleQuotedString(_))
         {
             // In Spark the value is all the rest.
             true => {
-                let start = self.peek(0).span.start;
                 while !matches!(self.peek(0).token, Token::EOF | Token::SemiColon) {
                     self.inner.parser.advance_token();
                 }
@@ -353,7 +356,9 @@ impl Parser<'_> {
             false => self.bare_text(|token| matches!(token, Token::SemiColon))?,
         };
         match self.peek(0) {
-            TokenWithSpan { token: Token::EOF | Token::SemiColon, .. } => Ok(Command::Set { key, value: Some(value) }),
+            TokenWithSpan { token: Token::EOF | Token::SemiColon, .. } => {
+                Ok(Command::Set { key, value: Some(value), written: self.text_from(start).to_owned() })
+            }
             // The usual message quotes what it found, which here may be a secret.
             found => Err(Error::syntax(format!("expected SET {key} = 'value'")).at(found.span)),
         }
@@ -364,7 +369,8 @@ impl Parser<'_> {
             return Ok("timezone".to_owned());
         }
         let mut key = self.identifier()?.value;
-        while let Some(joint) = [Token::Period, Token::Minus].into_iter().find(|joint| self.symbol(joint)) {
+        while let Some(joint) = [Token::Period, Token::Minus, Token::Colon].into_iter().find(|joint| self.symbol(joint))
+        {
             key = format!("{key}{joint}{}", self.identifier()?.value);
         }
         Ok(key)

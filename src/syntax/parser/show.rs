@@ -56,7 +56,11 @@ impl Parser<'_> {
                 .flatten()
         };
         if let Some(word) = keyword(self, &["HISTORY", "DETAIL"]) {
-            return self.name().map(if word == "HISTORY" { Show::History } else { Show::Detail });
+            let name = self.name()?;
+            return Ok(match word {
+                "HISTORY" => Show::History { name, limit: self.words("LIMIT").then(|| self.number()).transpose()? },
+                _ => Show::Detail(name),
+            });
         }
         let kind = keyword(self, &["TABLE", "NAMESPACE", "SCHEMA", "DATABASE"]);
         let is_extended = keyword(self, &["EXTENDED", "FORMATTED"]).is_some();

@@ -53,7 +53,9 @@ impl Parser<'_> {
     fn field(&mut self, depth: usize, closed: &mut Closed) -> Result<ColumnDefinition> {
         let name = self.identifier()?.value;
         self.symbol(&Token::Colon);
-        let mut field = Field::optional(0, &name, self.data_type(depth, closed)?);
+        let is_char = self.is_spark && depth == 0 && (self.at_words("CHAR") || self.at_words("CHARACTER"));
+        let padding = Some(self.peek(2).token.to_string()).filter(|_| is_char).and_then(|length| length.parse().ok());
+        let mut field = Field { padding, ..Field::optional(0, &name, self.data_type(depth, closed)?) };
         let mut default = None;
         if *closed > 0 {
             return Ok(ColumnDefinition { field, default });

@@ -134,7 +134,9 @@ impl Definition {
 
     /// Rows that exist keep the default that the column was added with.
     pub fn set_write_default(&mut self, id: i32, default: Option<ScalarValue>) -> Result<()> {
-        self.siblings("give a default to", id).map(|(fields, index)| fields[index].write_default = default)
+        let (fields, index) = self.siblings("give a default to", id)?;
+        (fields[index].write_default, fields[index].default_sql) = (default, None);
+        Ok(())
     }
 
     pub fn set_identifier_ids(&mut self, mut ids: Vec<i32>) {

@@ -93,6 +93,14 @@ impl Feed {
     /// How many of the last columns stay out of `*`.
     pub const HIDDEN_COLUMNS: usize = 1;
 
+    /// With the name that Spark gives the column of a commit, for a table that has version numbers.
+    pub fn with_versions(mut self) -> Self {
+        let index = self.index_of(COMMIT_SNAPSHOT_ID);
+        "_commit_version".clone_into(&mut self.fields[index].name);
+        let fields = self.fields[..self.schema.fields().len()].to_vec();
+        Self { schema: Arc::new(Schema { fields }.to_arrow(&self.zone)), ..self }
+    }
+
     fn index_of(&self, id: i32) -> usize {
         self.fields.iter().position(|field| field.id == id).unwrap_or_default()
     }

@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use nunatak::datafusion::arrow::array::{Array, AsArray, Float64Array, RecordBatch, StructArray};
+use nunatak::datafusion::arrow::array::{Array, AsArray, Float64Array, RecordBatch};
 use nunatak::datafusion::arrow::compute::cast;
 use nunatak::datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use nunatak::datafusion::arrow::error::ArrowError;
 use nunatak::datafusion::arrow::json::WriterBuilder;
 use nunatak::datafusion::arrow::json::writer::{
-    Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder,
+    Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder, make_encoder,
 };
 use nunatak::datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 
@@ -22,37 +22,49 @@ pub struct Lines<W> {
     has_begun: bool,
 }
 
-/// JSON's keys are strings, whatever a map's are.
-fn with_text_keys(data_type: &DataType) -> DataType {
-    let retype = |field: &FieldRef, data_type| Arc::new(field.as_ref().clone().with_data_type(data_type));
-    let inside = |field: &FieldRef| retype(field, with_text_keys(field.data_type()));
-    match data_type {
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inside).collect()),
-        DataType::List(element) => DataType::List(inside(element)),
-        DataType::Map(entries, sorted) => match entries.data_type() {
-            DataType::Struct(pair) if pair.len() == 2 => DataType::Map(
-                retype(entries, DataType::Struct([retype(&pair[0], DataType::Utf8), inside(&pair[1])].into())),
-                *sorted,
-            ),
-            _ => data_type.clone(),
-        },
-        other => other.clone(),
+/// JSON's keys are strings, whatever a map's are. A key of another type is written as JSON in a string.
+struct Entries<'a> {
+    offsets: &'a [i32],
+    keys: NullableEncoder<'a>,
+    values: NullableEncoder<'a>,
+}
+
+impl Encoder for Entries<'_> {
+    fn encode(&mut self, row: usize, output: &mut Vec<u8>) {
+        output.push(b'{');
+        for (count, place) in (self.offsets[row] as usize..self.offsets[row + 1] as usize).enumerate() {
+            output.extend((count > 0).then_some(b','));
+            let mut key = Vec::new();
+            self.keys.encode(place, &mut key);
+            if !key.starts_with(b"\"") {
+                key = serde_json::Value::from(String::from_utf8_lossy(&key)).to_string().into_bytes();
+            }
+            output.extend(key.into_iter().chain([b':']));
+            if self.values.is_null(place) { output.extend(b"null") } else { self.values.encode(place, output) }
+        }
+        output.push(b'}');
     }
 }
 
 /// JSON has no NaN or infinity. Arrow would write null, and we write text, as Spark does.
 #[derive(Debug)]
-struct NonFinite;
+struct Encoders;
 
 struct Floats<'a>(Float64Array, ArrayFormatter<'a>);
 
-impl EncoderFactory for NonFinite {
+impl EncoderFactory for Encoders {
     fn make_default_encoder<'a>(
         &self,
-        _: &'a FieldRef,
+        field: &'a FieldRef,
         array: &'a dyn Array,
-        _: &'a EncoderOptions,
+        options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        if let Some(maps) = array.as_map_opt() {
+            let (keys, values) =
+                (make_encoder(field, maps.keys(), options)?, make_encoder(field, maps.values(), options)?);
+            let entries = Entries { offsets: maps.value_offsets(), keys, values };
+            return Ok(Some(NullableEncoder::new(Box::new(entries), array.logical_nulls())));
+        }
         if !array.data_type().is_floating() {
             return Ok(None);
         }
@@ -97,11 +109,9 @@ impl<W: Write> Lines<W> {
     fn print_json(&mut self, batch: &RecordBatch) -> io::Result<()> {
         let mut writer = WriterBuilder::new()
             .with_explicit_nulls(true)
-            .with_encoder_factory(Arc::new(NonFinite))
+            .with_encoder_factory(Arc::new(Encoders))
             .build::<_, LineDelimited>(Vec::new());
-        let rows = StructArray::from(batch.clone());
-        let rows = cast(&rows, &with_text_keys(rows.data_type())).map_err(unprintable)?;
-        writer.write(&rows.as_struct().into()).map_err(unprintable)?;
+        writer.write(batch).map_err(unprintable)?;
         let lines = writer.into_inner();
         if self.format == Format::Ndjson {
             return self.output.write_all(&lines);

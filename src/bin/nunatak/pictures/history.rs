@@ -28,7 +28,7 @@ struct Node {
 }
 
 pub async fn history(session: &Session, table: &str, screen: Screen, max_rows: usize) -> Result<String> {
-    let table = query::name(table);
+    let table = query::name(session, table);
     // A snapshot may replace a vector by a longer one, so only the difference is newly deleted.
     let number = |key: &str| format!("coalesce(TRY_CAST(summary['{key}'] AS BIGINT), 0)");
     let deleted = format!(

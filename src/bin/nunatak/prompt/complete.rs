@@ -114,7 +114,8 @@ impl Names {
         let keywords = keywords().map(|word| if is_lower { word.to_lowercase() } else { word.to_owned() });
 
         let mut names = Vec::new();
-        let within = if qualifier.is_empty() { String::new() } else { format!(" IN {}", query::name(qualifier)) };
+        let within =
+            if qualifier.is_empty() { String::new() } else { format!(" IN {}", query::name(&self.session, qualifier)) };
         if let Wanted::Namespace | Wanted::Table = wanted {
             let levels = self.ask(&format!("SHOW NAMESPACES{within}"), 0);
             names.extend(levels.iter().filter_map(|path| path.rsplit('.').next()).map(identifier));
@@ -133,7 +134,7 @@ impl Names {
                 if qualifier.is_empty() && !prefix.is_empty() && !is_command {
                     let state = self.session.context().state();
                     names.extend(state.table_functions().keys().cloned().chain(nunatak::table_functions()));
-                } else if names.is_empty() && !self.columns(&query::name(qualifier)).is_empty() {
+                } else if names.is_empty() && !self.columns(&query::name(&self.session, qualifier)).is_empty() {
                     names.extend(METADATA_TABLES.iter().map(|name| (*name).to_owned()));
                 }
             }

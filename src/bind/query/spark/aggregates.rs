@@ -8,24 +8,44 @@ use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
-    Expr, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
+    Expr, Filter, Limit, LogicalPlan, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    WindowFunctionDefinition,
 };
 use datafusion::sql::sqlparser::ast::{self, ExprWithAlias, FunctionArg, FunctionArgExpr};
 
 use super::calls::invalid;
 use super::label_of;
-use crate::bind::plans::count_rows;
+use crate::bind::plans::{count_rows, value_of, values_of};
 use crate::bind::query::Binder;
 use crate::bind::query::calls::Call;
 use crate::bind::query::scope::{Labelled, Outputs};
 use crate::error::{Error, Result};
 use crate::functions::spark::{Function, Role, Typed};
 
+/// The aggregates whose results depend on the order of their rows.
+const SEE_ORDER: [&str; 8] =
+    ["first", "first_value", "last", "last_value", "collect_list", "array_agg", "listagg", "string_agg"];
+
 /// The clauses that each of DataFusion's calls gets.
 struct Clauses {
     filter: Option<Expr>,
     order_by: Vec<SortExpr>,
     window: Option<(Vec<Expr>, Vec<SortExpr>, WindowFrame)>,
+}
+
+/// The order of a subquery's rows, as far as its keys are among its columns.
+pub(in crate::bind::query) fn order_of(plan: &LogicalPlan) -> Vec<SortExpr> {
+    let (below, outputs) = match plan {
+        LogicalPlan::Sort(sort) => return sort.expr.clone(),
+        LogicalPlan::Filter(Filter { input, .. }) | LogicalPlan::Limit(Limit { input, .. }) => return order_of(input),
+        LogicalPlan::Projection(own) => (&own.input, own.expr.iter().cloned().map(Expr::unalias).collect()),
+        LogicalPlan::SubqueryAlias(own) => (&own.input, values_of(&own.input.schema().columns())),
+        _ => return Vec::new(),
+    };
+    let columns = plan.schema().columns();
+    let above =
+        |key: SortExpr| Some(key.with_expr(value_of(columns.get(outputs.iter().position(|own| *own == key.expr)?)?)));
+    order_of(below).into_iter().map_while(above).collect()
 }
 
 impl Binder<'_> {
@@ -50,7 +70,10 @@ impl Binder<'_> {
             .map(|filter| self.typed(filter).and_then(|filter| self.apply("as condition", [filter])))
             .transpose()?;
         let filter = filter.map(|filter| filter.expr).into_iter().chain(pivot_filter.clone()).reduce(Expr::and);
-        let clauses = Clauses { filter, order_by, window: is_windowed.then(|| self.window_of(call)).transpose()? };
+        let mut clauses = Clauses { filter, order_by, window: is_windowed.then(|| self.window_of(call)).transpose()? };
+        if SEE_ORDER.contains(&name) && !call.is_distinct() {
+            self.keep_input_order(&mut clauses)?;
+        }
         (self.frame()?.rank, self.spark_scope.pivot_filter) = (rank, pivot_filter);
         let with_clauses = value.expr.transform_up(|part| match part {
             Expr::AggregateFunction(_) | Expr::WindowFunction(_) => {
@@ -60,6 +83,22 @@ impl Binder<'_> {
         });
         value.expr = self.define_calls(&label_of(&ast::Expr::Function(call.syntax.clone())), with_clauses?.data)?;
         Ok(value)
+    }
+
+    /// Jobs sort a subquery so that `collect_list` or `first` sees its rows in order. Here the call is told the order.
+    fn keep_input_order(&mut self, clauses: &mut Clauses) -> Result<()> {
+        let order = match &mut clauses.window {
+            None => &mut clauses.order_by,
+            Some((_, order, frame)) if frame.units == WindowFrameUnits::Rows => order,
+            Some(_) => return Ok(()),
+        };
+        if order.is_empty() {
+            order.clone_from(&self.frame()?.input_order);
+            for column in order.iter().filter_map(|key| key.expr.try_as_col()) {
+                self.reference(self.frames.len() - 1, column)?;
+            }
+        }
+        Ok(())
     }
 
     /// With the order in which the aggregate takes its values.
@@ -78,6 +117,7 @@ impl Binder<'_> {
             // The value of an ordered-set aggregate is what it is ordered by.
             ("percentile_cont" | "percentile_disc" | "mode", [key]) => {
                 arguments.insert(0, self.typed(&key.expr)?);
+                arguments.extend((name == "mode").then(|| Typed::literal(true)));
                 self.apply(
                     &format!("{name}{}", if key.options.asc == Some(false) { " descending" } else { "" }),
                     arguments,
@@ -208,8 +248,10 @@ impl Binder<'_> {
             }
             let has_rows =
                 Typed::condition(self.define_calls("count(1)", rows)?.gt(datafusion::logical_expr::lit(0_i64)));
-            values =
-                values.into_iter().map(|own| self.apply("when", [has_rows.clone(), own])).collect::<Result<_>>()?;
+            values = values
+                .into_iter()
+                .map(|own| self.apply("case when", [has_rows.clone(), own]))
+                .collect::<Result<_>>()?;
         }
         let column = |(call, value): (&ExprWithAlias, Typed)| {
             let own = call.alias.as_ref().map_or_else(|| label_of(&call.expr), |alias| alias.value.clone());

@@ -24,7 +24,12 @@ impl Binder<'_> {
             Sql::Function(call) => self.spark_function(call),
             Sql::Cast { kind, expr, data_type, .. } => {
                 let value = self.spark_expr(expr)?;
-                self.spark()?.cast_as(value, &data_type.to_string(), *kind == CastKind::TryCast)
+                let mut value = self.spark()?.cast_as(value, &data_type.to_string(), *kind == CastKind::TryCast)?;
+                // Beside a decimal, a literal has only its own digits, and a cast has all those of its type.
+                if value.ty.is_integer() && value.expr.as_literal().is_some() {
+                    value.expr = datafusion::logical_expr::cast(value.expr, value.ty.clone());
+                }
+                Ok(value)
             }
             other => self.spark_predicate(other),
         }
@@ -62,6 +67,11 @@ impl Binder<'_> {
             Sql::InSubquery { expr, subquery, negated } => self.spark_in_subquery(expr, subquery, *negated),
             Sql::Exists { subquery, negated } => self.exists(subquery, *negated).map(Typed::condition),
             Sql::Subquery(query) => self.scalar_subquery(query).and_then(|value| self.with_type(value)),
+            Sql::UnaryOp { op: UnaryOperator::Not, expr: inner }
+                if let Sql::InSubquery { expr, subquery, negated } = unbracketed(inner) =>
+            {
+                self.spark_in_subquery(expr, subquery, !negated)
+            }
             Sql::UnaryOp { op, expr: operand } => {
                 let name = match op {
                     UnaryOperator::Not => "not",
@@ -80,7 +90,7 @@ impl Binder<'_> {
                 parts.extend(else_result.as_ref().map(|other| self.spark_expr(other)).transpose()?);
                 match operand {
                     Some(operand) => self.apply("case of", [vec![operand], parts].concat()),
-                    None => self.apply("when", parts),
+                    None => self.apply("case when", parts),
                 }
             }
             other => self.spark_constructor(other),
@@ -115,7 +125,7 @@ impl Binder<'_> {
                         {
                             self.spark_member(value, &Ident::new(name))
                         }
-                        key => self.apply("subscript", [value, key]),
+                        key => self.apply("value at", [value, key]),
                     },
                     other => Err(Error::unsupported(format!("{other} is not supported"))),
                 })
@@ -202,6 +212,8 @@ impl Binder<'_> {
         }
         let rows = self.with_values(rows, right)?;
         let operand = if left.len() == 1 { left.remove(0) } else { datafusion::functions::core::r#struct().call(left) };
-        Ok(Typed::condition(Expr::InSubquery(InSubquery::new(Box::new(operand), plans::subquery(rows.plan), negated))))
+        let test = Expr::InSubquery(InSubquery::new(Box::new(operand), plans::subquery(rows.plan), negated));
+        // Spark gives false where the standard gives NULL, which shows once the test is a value.
+        Ok(Typed::condition(if self.frame()?.is_past_where { test.is_true() } else { test }))
     }
 }

@@ -32,7 +32,7 @@ impl Binder<'_> {
         let earlier = self.frame()?.definitions.columns(|kind| matches!(kind, Kind::Unnest { .. })).pop();
         let column = |(label, mut list): (String, spark::Typed)| {
             if let Some(earlier) = &earlier {
-                list = self.apply("after", [list, self.with_type(value_of(earlier))?])?;
+                list = self.apply("value after", [list, self.with_type(value_of(earlier))?])?;
             }
             Ok(Labelled::new(&label, self.define_unnest(&label, list.expr, keeps_empty)?))
         };

@@ -17,6 +17,7 @@ use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast;
 
+pub(super) use self::aggregates::order_of;
 pub(super) use self::labels::label_of;
 use super::Binder;
 use crate::error::Result;

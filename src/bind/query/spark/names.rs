@@ -67,7 +67,7 @@ impl Binder<'_> {
     /// A struct's field, that field of each struct in an array, or a map's value.
     pub(super) fn spark_member(&mut self, value: Typed, name: &Ident) -> Result<Typed> {
         match &value.ty {
-            DataType::Map(..) => self.apply("subscript", [value, Typed::text(&name.value)]),
+            DataType::Map(..) => self.apply("value at", [value, Typed::text(&name.value)]),
             DataType::Struct(fields) if spark::has_fields(&value.ty) => {
                 let field = &fields[place_of(name, fields)?];
                 Ok(Typed::new(self.field(value.expr, field.name())?, field.data_type().clone()))

@@ -1,7 +1,8 @@
 //! Inline tables, `range`, samples, and the common types of a set operation.
 
-use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::{Column, ScalarValue};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, TableSampleKind, TableSampleUnit};
 
 use super::calls::invalid;
@@ -11,6 +12,7 @@ use crate::bind::query::scope::{Frame, Labelled};
 use crate::bind::query::{Binder, Relation};
 use crate::error::{Error, ErrorClass, Result};
 use crate::functions::spark::Typed;
+use crate::table::arrays::holds;
 
 impl Binder<'_> {
     /// Casts the values to their common type.
@@ -38,6 +40,21 @@ impl Binder<'_> {
             exprs.push(named(value, &own.column));
         }
         Ok(Relation { plan: plans::project(rows.plan, exprs)?, columns })
+    }
+
+    /// Two maps are one key of GROUP BY if they have the same entries in any order.
+    pub(in crate::bind::query) fn with_sorted_maps(&self, plan: LogicalPlan, keys: &[Column]) -> Result<LogicalPlan> {
+        let value = |((table, field), column): ((_, &FieldRef), Column)| match keys.contains(&column)
+            && holds(field.data_type(), &|ty| matches!(ty, DataType::Map(..)))
+        {
+            true => {
+                let own = Typed::new(Column::from((table, field)).into(), field.data_type().clone());
+                Ok(named(self.apply("sorted maps", [own])?.expr, &column))
+            }
+            false => Ok(value_of(&column)),
+        };
+        let values = plan.schema().iter().zip(plan.schema().columns()).map(value).collect::<Result<_>>()?;
+        plans::project(plan, values)
     }
 
     /// The sides of a set operation, with each column in the common type.

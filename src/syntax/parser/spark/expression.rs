@@ -221,7 +221,10 @@ impl Parser<'_> {
                 }
                 _ => return Ok(text(path)),
             };
-            path += &format!("[\"{}\"]", key.replace('\\', "\\\\").replace('"', "\\\""));
+            // Even in backticks, a dot leads to a field.
+            for key in key.split(|own| own == '.' && length == 2) {
+                path += &format!("[\"{}\"]", key.replace('\\', "\\\\").replace('"', "\\\""));
+            }
             self.skip(length);
         }
     }

@@ -15,7 +15,7 @@ mod tokens;
 use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-pub(super) use self::tokens::{SparkTokens, resolve_identifiers, tokenize};
+pub(super) use self::tokens::{SparkTokens, resolve_identifiers, substituted, tokenize};
 use super::{Parser, is_word};
 use crate::error::{Error, Result};
 

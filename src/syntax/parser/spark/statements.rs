@@ -23,7 +23,14 @@ impl Parser<'_> {
         {
             return change(self.set_variables()?);
         }
-        let drops = ["DROP TEMPORARY VARIABLE", "DROP TEMPORARY VAR", "DROP TEMPORARY FUNCTION", "DROP TEMP FUNCTION"];
+        let drops = [
+            "DROP TEMP VARIABLE",
+            "DROP TEMP VAR",
+            "DROP TEMPORARY VARIABLE",
+            "DROP TEMPORARY VAR",
+            "DROP TEMPORARY FUNCTION",
+            "DROP TEMP FUNCTION",
+        ];
         if let Some(words) = self.one_of(&drops) {
             let (if_exists, name) = (self.words("IF EXISTS"), self.session_name()?);
             return change(SessionChange::Drop { name, if_exists, is_function: words.ends_with("FUNCTION") });

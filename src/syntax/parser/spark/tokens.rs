@@ -162,3 +162,25 @@ fn name_tokens(text: &str) -> Option<Vec<Token>> {
     let parts: Vec<_> = tokenize(text).ok()?.into_iter().enumerate().map(part).collect::<Option<_>>()?;
     (parts.len() % 2 == 1).then_some(parts)
 }
+
+/// Puts the text of each `${name}` in its place, even inside a string. As in Spark, a name that is not set gives no text.
+pub(crate) fn substituted(sql: &str, variables: &std::collections::HashMap<String, String>) -> Result<String> {
+    let mut parts = sql.split("${");
+    let mut whole = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let named = part.split_once('}').filter(|(name, _)| !name.is_empty() && !name.contains(char::is_whitespace));
+        let Some((name, rest)) = named else {
+            whole.extend(["${", part]);
+            continue;
+        };
+        let own = ["hivevar:", "hiveconf:"].iter().find_map(|space| name.strip_prefix(space)).unwrap_or(name);
+        if own.contains(':') || own.starts_with("spark.") {
+            return Err(Error::unsupported(format!(
+                "${{{name}}} is not supported; only a variable that SET gave can stand there"
+            )));
+        }
+        whole.extend([variables.get(own).map_or("", String::as_str), rest]);
+        crate::syntax::parser::limits::check_size(&whole)?;
+    }
+    Ok(whole)
+}
