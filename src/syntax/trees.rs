@@ -123,3 +123,7 @@ pub(crate) fn alias(name: Ident, columns: Vec<Ident>) -> TableAlias {
     let columns = columns.into_iter().map(|name| ast::TableAliasColumnDef { name, data_type: None }).collect();
     TableAlias { explicit: true, name, columns, at: None }
 }
+
+/// In Spark's dialect, marks a SELECT whose rows go on to a step of a pipe.
+pub(crate) const FEEDS_A_STEP: datafusion::sql::sqlparser::ast::SelectFlavor =
+    datafusion::sql::sqlparser::ast::SelectFlavor::FromFirst;

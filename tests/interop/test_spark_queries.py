@@ -56,15 +56,6 @@ class Standard(standard_sql.Generator):
         lacking = [self.with_ordinality, self.with_patterns_and_intervals, self.with_named_windows]
         return [form for form in super().forms() if form not in lacking]
 
-    def query(self):
-        """In a select list Spark's IN with a subquery gives false for unknown, which is a bug that we do not copy."""
-        return re.sub(r"CAST\((\(.*\)) AS INT\) AS r ", r"if(\1, 1, 0) AS r ", super().query())
-
-    def with_aggregates_in_comparisons(self, outer, depth):
-        """As in `query`."""
-        rows = super().with_aggregates_in_comparisons(outer, depth)
-        return re.sub(r"AS y, CAST\((.*) AS INT\) AS z ", r"AS y, if(\1, 1, 0) AS z ", rows)
-
     def case(self):
         return self.top_query(), "", Mode()
 

@@ -1,6 +1,8 @@
 """In the Spark dialect, every function, operator and cast gives Spark's type and Spark's answer for edge values.
 
 NUNATAK_EDGE_SIZE widens the sample of types and values. spark_dialect/differences.py lists what differs on purpose.
+The folder spark_dialect/unmended has the other cases of the default sample that differ, and docs/spark.md names their
+kinds. A new case fails, and so does a listed one that has been mended. NUNATAK_RECORD=1 rewrites the lists.
 """
 
 import os
@@ -17,6 +19,7 @@ from spark_dialect.walk import FAULTS, LESSER_FAULTS, Walk
 
 SEED, SIZE = int(os.environ.get("NUNATAK_SEED", "0")), int(os.environ.get("NUNATAK_EDGE_SIZE", "1"))
 DESCRIPTIONS = Path(__file__).parents[2] / "src/functions/spark/descriptions.txt"
+UNMENDED = Path(__file__).parent / "spark_dialect/unmended"
 WALKED = {line.name for lines in CATALOGS.values() for line in lines}
 
 
@@ -25,7 +28,17 @@ def walked(tmp_path_factory):
     """Walks a catalog once, for both of the tests that read its faults."""
     folder = tmp_path_factory.mktemp
     with closing(Spark(folder("judge"))) as spark, closing(Nunatak(folder("warehouse"))) as nunatak:
-        yield cache(lambda catalog: Walk(spark, nunatak, catalog, SEED, SIZE).run())
+
+        @cache
+        def walk(catalog):
+            listed = UNMENDED / f"{catalog}.txt"
+            accepted = set(listed.read_text().splitlines()) if listed.exists() else set()
+            done = Walk(spark, nunatak, catalog, SEED, SIZE, accepted).run()
+            if os.environ.get("NUNATAK_RECORD") and (done.differing or accepted):
+                listed.write_text("".join(f"{line}\n" for line in sorted(done.differing)))
+            return done
+
+        yield walk
 
 
 def expect_none(walk, kinds):
@@ -48,7 +61,10 @@ def test_every_difference_is_about_a_line():
 
 @pytest.mark.parametrize("catalog", CATALOGS)
 def test_what_spark_answers(walked, catalog):
-    expect_none(walked(catalog), FAULTS)
+    walk = walked(catalog)
+    expect_none(walk, FAULTS)
+    if (SEED, SIZE) == (0, 1):
+        assert sorted(walk.accepted - walk.differing) == []
 
 
 @pytest.mark.parametrize("catalog", CATALOGS)

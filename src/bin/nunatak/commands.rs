@@ -10,7 +10,7 @@ use crate::output::Format;
 use crate::screen::{BOLD, Screen, aligned, escaped};
 use crate::shell::Shell;
 use crate::stop::Stop;
-use crate::{lexer, pictures, query};
+use crate::{pictures, query};
 
 /// Each with its argument and what it does.
 pub const COMMANDS: [(&str, &str, &str); 10] = [

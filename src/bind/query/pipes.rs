@@ -4,7 +4,6 @@ use datafusion::sql::sqlparser::ast::{self, ExprWithAlias, ExprWithAliasAndOrder
 use datafusion::sql::sqlparser::ast::{Query, Select, SelectItem, SetExpr, SetOperator, SetQuantifier, TableAlias};
 use datafusion::sql::sqlparser::ast::{ReplaceSelectElement, ReplaceSelectItem, WildcardAdditionalOptions};
 
-use super::scope::{Labelled, Visibility};
 use super::sets::{is_by_name, keeps_repeats};
 use super::{Binder, Order, Relation, refuse};
 use crate::error::{Error, Result};
@@ -94,24 +93,7 @@ impl Binder<'_> {
                     return Err(Error::internal("this is no SELECT"));
                 };
                 restate(step, &mut select, &mut query)?;
-                // The keys that USING has merged stay within reach. They pass through `*` under labels that no name has.
-                let (mut rows, mut merged) = (rows, Vec::new());
-                if !matches!(step, PipeOperator::Select { .. } | PipeOperator::Aggregate { .. })
-                    && !matches!(step, PipeOperator::OrderBy { exprs } if exprs.len() == 1 && exprs[0].expr.to_string().eq_ignore_ascii_case("all"))
-                {
-                    merged.extend(rows.columns.iter().filter(|own| own.visibility == Visibility::Qualified).cloned());
-                }
-                let stand_in = |place: usize| format!("\0{place}");
-                rows.columns.extend(
-                    merged.iter().enumerate().map(|(place, own)| Labelled::new(&stand_in(place), own.column.clone())),
-                );
-                let mut rows = self.select_from(Some(rows), &select, Some(&query), Order::Seen)?;
-                for (place, key) in merged.into_iter().enumerate() {
-                    if let Some(own) = rows.columns.iter_mut().find(|own| own.label == stand_in(place)) {
-                        *own = Labelled { column: own.column.clone(), ..key };
-                    }
-                }
-                Ok(rows)
+                self.select_from(Some(rows), &select, Some(&query), Order::Seen)
             }
         }
     }

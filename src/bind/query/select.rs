@@ -13,6 +13,7 @@ use super::scope::{Frame, Labelled, Outputs, Visibility};
 use super::{Binder, Order, Relation, distinct, long_joins, refuse};
 use crate::bind::plans::{self, row_number, value_of, values_of};
 use crate::error::{Error, ErrorClass, Result};
+use crate::syntax::trees::FEEDS_A_STEP;
 
 pub(super) const UNGROUPED: &str = "must appear in GROUP BY or be used in an aggregate";
 
@@ -45,7 +46,7 @@ pub(super) fn unbracketed(mut expr: &ast::Expr) -> &ast::Expr {
 fn with_numbered_repeats(mut outputs: Vec<Labelled>) -> Vec<Labelled> {
     let mut seen = HashSet::new();
     for (output, position) in outputs.iter_mut().zip(1..) {
-        if !seen.insert((output.label.clone(), output.column.clone())) {
+        if output.visibility == Visibility::Visible && !seen.insert((output.label.clone(), output.column.clone())) {
             *output = Labelled::new(&format!("{}:{position}", output.label), output.column.clone());
         }
     }
@@ -118,7 +119,12 @@ impl Binder<'_> {
             _ => None,
         };
 
+        let feeds_a_step = self.is_spark() && select.flavor == FEEDS_A_STEP && select.distinct.is_none() && sets.is_none();
         let frame = self.frame()?;
+        if feeds_a_step && matches!(select.projection.first(), Some(SelectItem::Wildcard(_))) {
+            // The step can still name the keys that USING has merged.
+            frame.outputs.extend(frame.columns.iter().filter(|own| own.visibility == Visibility::Qualified).cloned());
+        }
         frame.read.extend(frame.outputs.iter().map(|output| output.column.clone()));
         let (plan, selection) = long_joins::narrowed(plan, selection, &frame.read)?;
         let plan = self.decorrelator().node(plans::filter(plan, selection)?)?;

@@ -7,7 +7,8 @@ use datafusion::logical_expr::{Expr, ExprFunctionExt, lit};
 
 use super::call::{Call, Typed};
 use super::conditions::{comparable, with_units_of};
-use super::lists::Lists;
+use super::kernel::{Bin, each_row};
+use super::lists::{Keys, Lists};
 use super::types::{STRING, decimal, digits, is_interval, list_of};
 use super::{Entry, intervals};
 use crate::error::{Error, ErrorClass, Result};
@@ -46,11 +47,16 @@ pub(super) const AGGREGATES: &[Entry] = &[
     }),
     ("min|max(expr)", |call| {
         let value = comparable(&call)?.remove(0);
+        if value.ty.is_nested() {
+            let ty = call.context.canonical(&value.ty);
+            let best = stock(&call, call.name, vec![sort_key(&call, value)?], DataType::Binary)?;
+            return Ok(call.kernel(vec![best], ty.clone(), move |args| Keys::values_of(&args.array(0)?, &ty)));
+        }
         with_units_of(&call, stock(&call, call.name, vec![value.clone()], value.ty.clone())?, &value)
     }),
     ("min_by|max_by(x, y)", |call| {
         let first = stock(&call, "first_value", vec![call.arg(0)], call.ty(0).clone())?;
-        let key = call.arg(1).expr;
+        let key = if call.ty(1).is_nested() { sort_key(&call, call.arg(1))? } else { call.arg(1) }.expr;
         Ok(Typed::new(
             first
                 .expr
@@ -75,12 +81,17 @@ pub(super) const AGGREGATES: &[Entry] = &[
     ("variance|var_samp(expr)", |call| statistic(&call, "var_samp")),
     ("stddev_pop|var_pop(expr)", |call| statistic(&call, call.name)),
     (
-        "corr|covar_pop|covar_samp|regr_avgx|regr_avgy|regr_intercept|regr_slope|regr_sxx|regr_sxy|regr_syy(y, x)",
+        "covar_pop|covar_samp|regr_avgx|regr_avgy|regr_intercept|regr_slope|regr_sxx|regr_sxy|regr_syy(y, x)",
         |call| statistic(&call, call.name),
     ),
+    // DataFusion's gives NULL for NaN.
+    ("corr(y, x)", |call| {
+        let spreads = call.apply("*", [statistic(&call, "regr_sxx")?, statistic(&call, "regr_syy")?])?;
+        call.apply("try_divide", [statistic(&call, "regr_sxy")?, call.apply("sqrt", [spreads])?])
+    }),
     ("regr_r2(y, x)", |call| {
         let is_flat = |name| call.apply("=", [statistic(&call, name)?, Typed::literal(0.0)]);
-        let square = call.apply("pow", [statistic(&call, "corr")?, Typed::literal(2.0)])?;
+        let square = call.apply("pow", [call.context.apply("corr", call.args.clone())?, Typed::literal(2.0)])?;
         call.apply(
             "case when",
             [is_flat("regr_sxx")?, Typed::null(), is_flat("regr_syy")?, Typed::literal(1.0), square],
@@ -156,6 +167,15 @@ fn window(call: &Call, args: Vec<Typed>, ty: DataType) -> Result<Typed> {
         WindowFunction::new(std::sync::Arc::clone(function), args.into_iter().map(|one| one.expr).collect()).into(),
         ty,
     ))
+}
+
+/// Bytes that sort as the value does. DataFusion's aggregates pass over a NULL inside a struct or an array.
+fn sort_key(call: &Call, value: Typed) -> Result<Typed> {
+    let value = call.context.cast(value.clone(), &call.context.canonical(&value.ty))?;
+    Ok(call.kernel(vec![value], DataType::Binary, |args| {
+        let keys = Keys::of(&args.array(0)?)?;
+        each_row::<Bin, _>(args.rows, &DataType::Binary, |row| Ok(keys.get(row)))
+    }))
 }
 
 fn statistic(call: &Call, name: &str) -> Result<Typed> {

@@ -13,7 +13,7 @@ use super::interval_text::{Parts, Units};
 use super::kernel::{Bool, Calendar, Clock, Column, Date, Double, Instant, Kind, Long, Micros, Months, Put, Str};
 use super::kernel::{each_row, null_where_failing};
 use super::lists::{Lists, map_from, map_parts};
-use super::printing::print;
+use super::printing::{print, print_decimals};
 use super::time::{SECOND, Zone, date, days, fitting, midnight, overflow, parse_date, parse_timestamp, trimmed};
 use super::types::{CALENDAR, CLOCK, DAY_TIME, STRING, YEAR_MONTH, digits, element_of, entry_of, fields_of};
 use super::types::{canonical, is_datetime, is_interval, name_of};
@@ -145,6 +145,7 @@ impl Conversion {
         match array.data_type() {
             DataType::Null => Ok(new_null_array(to, array.len())),
             from if from == to && !is_interval(to) => Ok(Arc::clone(array)),
+            DataType::Decimal128(_, scale) if to.is_string() && self.wraps => print_decimals(array, *scale),
             _ if to.is_string() => {
                 print(array, self.from_units.unwrap_or(Units::all_of(array.data_type())), &self.zone)
             }

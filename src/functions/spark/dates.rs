@@ -70,7 +70,7 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     ("months_between(timestamp1, timestamp2[, roundOff])", |call| {
         let zone = call.zone();
         rows!(call.or(2, Typed::literal(true)), |end: Time, start: Time, rounds: Bool| -> Double {
-            let months = months_between(zone.clock(end)?, zone.clock(start)?);
+            let months = months_between(end, start, &zone)?;
             if rounds { (months * 1e8 + 0.5).floor() / 1e8 } else { months }
         })
     }),
@@ -108,15 +108,15 @@ pub(super) fn start_of_days(date: NaiveDate, unit: &str) -> Result<Option<NaiveD
 }
 
 /// Each month counts as 31 days. The same day of two months, or the last day of both, gives whole months.
-fn months_between(end: NaiveDateTime, start: NaiveDateTime) -> f64 {
+fn months_between(end: i64, start: i64, zone: &super::time::Zone) -> Result<f64> {
+    let seconds = |time: i64, clock: NaiveDateTime| {
+        (i64::from(clock.day()) * 86400 + (time - zone.instant(midnight(clock.date()))) / SECOND) as f64
+    };
+    let gap = seconds(end, zone.clock(end)?) - seconds(start, zone.clock(start)?);
+    let (end, start) = (zone.clock(end)?, zone.clock(start)?);
     let months = f64::from((end.year() - start.year()) * 12) + f64::from(end.month()) - f64::from(start.month());
     let is_last = |time: NaiveDateTime| time.day() == u32::from(time.num_days_in_month());
-    let seconds = |time: NaiveDateTime| f64::from(time.day() * 86400 + time.num_seconds_from_midnight());
-    if end.day() == start.day() || (is_last(end) && is_last(start)) {
-        months
-    } else {
-        months + (seconds(end) - seconds(start)) / (31.0 * 86400.0)
-    }
+    Ok(if end.day() == start.day() || (is_last(end) && is_last(start)) { months } else { months + gap / (31.0 * 86400.0) })
 }
 
 fn extract(mut call: Call) -> Result<Typed> {

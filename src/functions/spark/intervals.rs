@@ -9,7 +9,7 @@ use super::call::{Call, Typed};
 use super::interval_text::Units;
 use super::kernel::{Calendar, Date, Double, Int, Long, Micros, Months, Seconds, Time, rows};
 use super::time::{DAY, HOUR, MINUTE, Zone, date, days, fitting, midnight, overflow, plus_days, plus_months};
-use super::types::{CALENDAR, DAY_TIME, STRING, YEAR_MONTH, digits, is_datetime, is_interval};
+use super::types::{CALENDAR, CLOCK, DAY_TIME, STRING, YEAR_MONTH, digits, is_datetime, is_interval};
 use crate::error::{Error, Result};
 
 pub(super) const FUNCTIONS: &[Entry] = &[
@@ -108,6 +108,9 @@ pub(super) fn operation(call: &Call, op: Operator) -> Result<Typed> {
                 });
                 Ok(span?.in_units(Units::DAY))
             }
+            Some(DataType::Timestamp(_, Some(_))) if [left, right].contains(&&CLOCK) => {
+                operation(&call.with(call.all_to(&CLOCK)?), op)
+            }
             Some(DataType::Timestamp(..)) => {
                 let zone = call.zone();
                 rows!(call, |end: Time, start: Time| -> Micros {
@@ -164,8 +167,18 @@ fn rounded_quotient(dividend: i128, divisor: i128) -> Result<i64> {
 
 fn scaled(call: &Call, divides: bool) -> Result<Typed> {
     if *call.ty(0) == CALENDAR {
-        let span = crate::functions::scaled_interval(call.arg(0).expr, call.to(1, &DataType::Float64)?.expr, divides);
-        return Ok(Typed::new(span, CALENDAR));
+        // A fraction of a month is dropped, and one of a day becomes time.
+        let span = rows!(call, |span: Calendar, number: Double| -> Calendar {
+            if divides && number == 0.0 {
+                return Err(division_by_zero());
+            }
+            let scaled = |count: f64| if divides { count / number } else { count * number };
+            let (months, days) = (scaled(span.months.into()), scaled(span.days.into()));
+            let micros = scaled((span.nanoseconds / 1000) as f64) + DAY as f64 * days.fract();
+            let nanoseconds = i128::from((micros + 0.5).floor() as i64) * 1000;
+            IntervalMonthDayNano::new(fitting(months as i64)?, fitting(days as i64)?, fitting(nanoseconds)?)
+        });
+        return Ok(call.leniently_if_asked(span?));
     }
     let count = count(call, 0)?;
     let scaled = match digits(call.ty(1)) {

@@ -401,7 +401,8 @@ fn leaf_text<'a>(value: &'a RawValue, ty: &DataType) -> Option<Cow<'a, str>> {
                 .to_string()
                 .into(),
         ),
-        None => (ty.is_string() || (is_number && ty.is_numeric()) || (!is_number && *ty == DataType::Boolean))
+        None if ty.is_string() => compact(value, 0).map(Cow::Owned),
+        None => ((is_number && ty.is_numeric()) || (!is_number && *ty == DataType::Boolean))
             .then(|| value.get().into()),
     }
 }

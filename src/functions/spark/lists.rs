@@ -130,6 +130,14 @@ impl Keys {
         Ok(Self { rows: converter.convert_columns(&[normalize_float_zero(values)])?, nulls: values.logical_nulls() })
     }
 
+    /// The values of type `ty` whose keys are in a binary array.
+    pub fn values_of(keys: &ArrayRef, ty: &DataType) -> Result<ArrayRef> {
+        let converter = RowConverter::new(vec![SortField::new(ty.clone())])?;
+        let (parser, null) = (converter.parser(), converter.convert_columns(&[new_null_array(ty, 1)])?);
+        let rows = keys.as_binary::<i32>().iter().map(|key| key.map_or(null.row(0), |key| parser.parse(key)));
+        converter.convert_rows(rows)?.pop().ok_or_else(|| Error::internal("a key has no value"))
+    }
+
     pub fn get(&self, place: usize) -> Option<&[u8]> {
         self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(place)).then(|| self.rows.row(place).data())
     }

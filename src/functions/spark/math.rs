@@ -26,8 +26,10 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     ("sinh(expr)", |call| real(&call, f64::sinh)),
     ("cosh(expr)", |call| real(&call, f64::cosh)),
     ("tanh(expr)", |call| real(&call, f64::tanh)),
-    ("asinh(expr)", |call| real(&call, f64::asinh)),
-    ("acosh(expr)", |call| real(&call, f64::acosh)),
+    ("asinh(expr)", |call| {
+        real(&call, |own| if own == f64::NEG_INFINITY { own } else { (own + (own * own + 1.0).sqrt()).ln() })
+    }),
+    ("acosh(expr)", |call| real(&call, |own| (own + (own * own - 1.0).sqrt()).ln())),
     ("atanh(expr)", |call| real(&call, f64::atanh)),
     ("degrees(expr)", |call| real(&call, f64::to_degrees)),
     ("radians(expr)", |call| real(&call, f64::to_radians)),

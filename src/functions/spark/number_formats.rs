@@ -146,9 +146,8 @@ impl NumberFormat {
                     has_digits = true;
                 }
                 Part::Point => {
-                    let end = text.trim_end_matches(['+', '-', '<']).len();
-                    if has_digits && text[..end].ends_with(' ') {
-                        text.remove(end - 1);
+                    if has_digits && text.ends_with(' ') {
+                        text.pop();
                         text.push('0');
                     }
                     text.push(if self.places == 0 { ' ' } else { '.' });

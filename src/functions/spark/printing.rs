@@ -6,7 +6,7 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Float32Type};
 
 use super::interval_text::{Units, print_calendar};
-use super::kernel::{Bin, Calendar, Clock, Column, Date, Double, Instant, Kind, Micros, Months, Str, each_row};
+use super::kernel::{Bin, Calendar, Clock, Column, Date, Double, Instant, Kind, Micros, Months, Seconds, Str, each_row};
 use super::lists::{Lists, map_parts};
 use super::time::{Zone, date, print_timestamp};
 use super::types::{CALENDAR, CLOCK, DAY_TIME, STRING, YEAR_MONTH};
@@ -22,6 +22,19 @@ pub(super) fn print_float<F: Display + LowerExp + Into<f64> + Copy>(number: F) -
         Some(_) if size == 0.0 || (1e-3..1e7).contains(&size) => with_point(&number.to_string()),
         Some((digits, exponent)) => format!("{}E{exponent}", with_point(digits)),
     }
+}
+
+/// Decimals as Java's `BigDecimal.toString` gives them, which has an exponent for those under a millionth.
+pub(super) fn print_decimals(array: &ArrayRef, scale: i8) -> Result<ArrayRef> {
+    let (plain, all) = (Column::<Str>::of(&checked_cast(array, &STRING)?)?, Column::<Seconds>::of(array)?);
+    let printed = |row| {
+        let value = all.get(row)?;
+        let (digits, sign) = (value.unsigned_abs().to_string(), if value < 0 { "-" } else { "" });
+        let (exponent, (first, rest)) = (digits.len() as i32 - 1 - i32::from(scale), digits.split_at(1));
+        let point = if rest.is_empty() { "" } else { "." };
+        if exponent < -6 { Some(format!("{sign}{first}{point}{rest}E{exponent}")) } else { plain.get(row).map(str::to_owned) }
+    };
+    each_row::<Str, _>(array.len(), &STRING, |row| Ok(printed(row)))
 }
 
 fn each<K: Kind>(array: &ArrayRef, print: impl Fn(K::Value<'_>) -> Result<String>) -> Result<ArrayRef> {

@@ -129,6 +129,7 @@ impl Leaves {
             _ => None,
         };
         Column::of(&match (self.pattern(ty).or(usual.as_ref()), ty) {
+            (None, DataType::Decimal128(_, scale)) => super::printing::print_decimals(values, *scale)?,
             (None, _) => print(values, Units::all_of(ty), &self.zone)?,
             (Some(pattern), DataType::Date32) => {
                 let dates = Column::<Date>::of(values)?;

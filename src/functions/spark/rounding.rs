@@ -54,7 +54,8 @@ pub(super) fn round_float(number: f64, scale: i32, mode: Mode) -> f64 {
             shortened(mantissa.replace('.', "").parse().ok()?, (places - i64::from(scale)).try_into().ok()?, mode);
         format!("{kept}e{}", -i64::from(scale)).parse().ok()
     };
-    rounded().unwrap_or(number)
+    // The digits of a zero have no sign.
+    rounded().unwrap_or(number) + 0.0
 }
 
 fn round(mut call: Call, mode: Mode) -> Result<Typed> {

@@ -91,12 +91,12 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         let ((months, days, micros), zone) = (unit_of(&mut call)?, call.zone());
         rows!(call.with(call.args[1..].to_vec()), |count: Long, time: Time| -> Time {
             let times = |size: i64| count.checked_mul(size).ok_or_else(overflow);
-            later(&zone, time, times(months)?, times(days)? + times(micros)? / DAY, times(micros)? % DAY)?
+            later(&zone, time, times(months)?, times(days)?, times(micros)?)?
         })
     }),
     ("timestampdiff|timediff(unit, start, end)", |mut call| {
-        let ((months, days, micros), zone) = (unit_of(&mut call)?, call.zone());
-        rows!(call.with(call.args[1..].to_vec()), |start: Time, end: Time| -> Long {
+        let ((months, days, micros), zone) = (unit_of(&mut call)?, call.context.zone.clone());
+        rows!(call.with(call.args[1..].to_vec()), |start: Instant, end: Instant| -> Long {
             let (start, end) = (zone.clock(start)?, zone.clock(end)?);
             if months > 0 {
                 whole_months(start, end) / months
@@ -189,5 +189,5 @@ fn parse(call: &Call, ty: &DataType) -> Result<Typed> {
 fn unix_timestamp(call: Call) -> Result<Typed> {
     let call = call.or(1, Typed::text(USUAL_PATTERN));
     let time = if *call.ty(0) == CLOCK { call.arg(0) } else { parse(&call, &call.context.timestamp())? };
-    rows!(call.with(vec![time]), |time: Time| -> Long { time.div_euclid(SECOND) })
+    rows!(call.with(vec![time]), |time: Time| -> Long { time / SECOND })
 }

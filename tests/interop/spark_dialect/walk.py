@@ -100,7 +100,9 @@ def kind_of_fault(spark, ours):
 
 
 class Walk:
-    def __init__(self, spark, nunatak, catalog, seed, size):
+    def __init__(self, spark, nunatak, catalog, seed, size, accepted):
+        """`accepted` has the lines of `differing` that are known, and are no faults of this run."""
+        self.accepted, self.differing = accepted, set()
         self.spark, self.nunatak, self.catalog, self.seed, self.size = spark, nunatak, catalog, seed, size
         self.faults, self.answered, self.compared = defaultdict(list), set(), 0
 
@@ -133,7 +135,11 @@ class Walk:
         if not isinstance(spark, Failure):
             self.answered.add(form.line)
         if (kind := kind_of_fault(spark, ours)) and not is_known(form.name, spark, ours):
-            self.faults[kind, form.name].append(f"{sql}{form.mode}\n      Spark {spark}\n      ours  {ours}")
+            line = f"{kind}: {sql}{form.mode}" + (f": Spark {spark}, ours {ours}" if kind.startswith("another") else "")
+            line = line.encode("unicode_escape").decode()
+            self.differing.add(line)
+            if line not in self.accepted or kind == "a crash":
+                self.faults[kind, form.name].append(f"{sql}{form.mode}\n      Spark {spark}\n      ours  {ours}")
 
     def some(self, cases, count=1):
         return self.random(cases[:3]).sample(cases, min(len(cases), count * self.size))

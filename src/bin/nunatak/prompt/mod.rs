@@ -120,6 +120,10 @@ impl Shell {
             };
             match read {
                 Ok(line) => {
+                    // The statement before may have changed the dialect.
+                    if entry.is_empty() {
+                        script = Script::new(None, self.session.dialect());
+                    }
                     entry.extend([&line, "\n"]);
                     script.push(&(line + "\n"));
                     // Only a terminal that can't edit gives a statement line by line.
@@ -132,7 +136,6 @@ impl Shell {
                 Err(error) => return Err(io::Error::other(error).into()),
             }
             let text = std::mem::take(&mut entry);
-            script = Script::new(None, self.session.dialect());
             if !may_hold_secret(&text)
                 && editor.add_history_entry(text.trim()).unwrap_or(false)
                 && let Some(path) = &history

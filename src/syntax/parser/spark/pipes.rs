@@ -5,7 +5,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use crate::error::{Error, ErrorClass, Result};
 use crate::syntax::parser::Parser;
-use crate::syntax::trees::{alias, alone, derived, query_of, select_from};
+use crate::syntax::trees::{FEEDS_A_STEP, alias, alone, derived, query_of, select_from};
 
 const MAX_STEPS: usize = 256;
 
@@ -27,7 +27,7 @@ impl Parser<'_> {
         Ok(rows)
     }
 
-    fn step(&mut self, rows: Box<Query>) -> Result<SetExpr> {
+    fn step(&mut self, mut rows: Box<Query>) -> Result<SetExpr> {
         if self.word_at(0, &["UNION", "INTERSECT", "EXCEPT", "MINUS"]) {
             let left = self.intersections_with(SetExpr::Query(rows))?;
             return self.unions(left);
@@ -37,6 +37,9 @@ impl Parser<'_> {
         }
         if self.words("AS") {
             return Ok(SetExpr::Select(over(derived(rows, Some(alias(self.word()?, Vec::new()))))));
+        }
+        if let SetExpr::Select(before) = &mut *rows.body {
+            before.flavor = FEEDS_A_STEP;
         }
         let mut select =
             over(TableFactor::Derived { lateral: false, subquery: rows, alias: None, sample: self.sample()? });
