@@ -12,10 +12,12 @@ use crate::bind::context::Context;
 use crate::bind::mentions::Mentions;
 use crate::bind::planner::Planner;
 use crate::dml::assign;
-use crate::error::{Error, Result};
+use crate::error::{Context as _, Error, Result};
 use crate::functions::spark::{self, Typed};
+use crate::syntax::dialect::Language;
 use crate::syntax::parser::Reader;
 use crate::syntax::statement::{Planned, Statement};
+use crate::table::arrays::holds;
 use crate::table::{Field, Primitive, Type};
 
 impl Planner<'_> {
@@ -54,18 +56,27 @@ impl Planner<'_> {
         spark::Context::new(self.state)?.folded(value)
     }
 
-    /// In Spark's dialect, a value that goes into a column of text or of decimals takes Spark's cast.
-    pub fn for_column(&self, value: Expr, columns: &DFSchema, field: &Field) -> Result<Expr> {
-        let is_plain =
-            |own: &Typed| own.ty.is_floating() || (own.ty.is_temporal() && field.ty == Primitive::String.into());
-        match (&field.ty, self.language().is_spark().then(|| Typed::of(value.clone(), columns))) {
-            (Type::Primitive(ty @ (Primitive::String | Primitive::Decimal { .. })), Some(Ok(own)))
-                if is_plain(&own) =>
-            {
-                Ok(spark::Context::new(self.state)?.cast_as(own, &ty.to_string(), false)?.expr)
-            }
-            _ => Ok(value),
+    /// In Spark's dialect, a value that goes into a column takes Spark's cast where that differs from ours. With
+    /// `by_position`, so do the fields of a struct, whatever their names.
+    pub fn for_column(&self, value: Expr, columns: &DFSchema, field: &Field, by_position: bool) -> Result<Expr> {
+        use Primitive::*;
+        let Some(Ok(own)) = self.language().is_spark().then(|| Typed::of(value.clone(), columns)) else {
+            return Ok(value);
+        };
+        let takes_cast = match field.ty.as_primitive() {
+            Some(String) => own.ty.is_floating() || own.ty.is_temporal(),
+            Some(Decimal { .. }) => own.ty.is_floating() || own.ty.is_string(),
+            Some(Boolean | Int | Long | Float | Double | Date | Timestamp { nanos: false, .. }) => own.ty.is_string(),
+            Some(_) => false,
+            None => by_position && holds(&own.ty, &spark::has_fields),
+        };
+        if !takes_cast {
+            return Ok(value);
         }
+        // Even with ANSI mode off, a value that does not fit its column is an error.
+        let context = spark::Context::new(self.state)?.in_language(Language { is_legacy: false, ..self.language() });
+        let like = Typed::new(Expr::default(), field.ty.to_arrow(self.zone()));
+        Ok(context.cast_like(own, &like).context(|| format!("column {}", field.name))?.expr)
     }
 
     /// An expression without columns, folded to a literal if it can be.

@@ -12,6 +12,7 @@ use datafusion::common::{NullHandling, UnnestOptions};
 use datafusion::dataframe::DataFrame;
 use datafusion::datasource::provider_as_source;
 use datafusion::functions::core::expr_ext::FieldAccessor;
+use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::sql::sqlparser::ast::FunctionArg;
 use futures::TryStreamExt;
@@ -60,7 +61,10 @@ impl Planner<'_> {
                     return Err(Error::unsupported(format!("{other} is not supported for {format} files")));
                 }
                 if format == "text" {
-                    self.lines(&path, 0, None).await?
+                    let lines = self.lines(&path, 0, None).await?;
+                    let mut columns: Vec<_> = lines.schema().columns().into_iter().map(Expr::Column).collect();
+                    columns[0] = coalesce(vec![ident(LINE), Typed::text("").expr]).alias(LINE);
+                    LogicalPlanBuilder::from(lines).project(columns)?.build()?
                 } else {
                     self.scan_of(&path, Options::new(Format::Parquet, Vec::new())?).await?
                 }
@@ -105,18 +109,30 @@ impl Planner<'_> {
         }
         let (encoding, declared) =
             (options.remove("encoding").or_else(|| options.remove("charset")), options.remove("schema"));
-        let (context, lines) =
-            (spark::Context::new(self.state)?, self.lines(path, has_header.into(), encoding.clone()).await?);
+        let (context, mut first) = (spark::Context::new(self.state)?, None);
+        let filled = |lines: LogicalPlan| -> Result<_> {
+            let line = Typed::of(ident(LINE), &**lines.schema())?;
+            let is_filled =
+                context.apply("<>", vec![context.apply("btrim", vec![line, Typed::text(" \t")])?, Typed::text("")])?;
+            Ok(LogicalPlanBuilder::from(lines).filter(is_filled.expr)?.build()?)
+        };
+        if is_csv {
+            let note = |line: &str| {
+                first = Some(line.to_owned());
+                Ok(())
+            };
+            self.each_line(filled(self.lines(path, 0, encoding.clone()).await?)?, Some(1), note).await?;
+        }
+        let mut lines = filled(self.lines(path, has_header.into(), encoding).await?)?;
+        // The header may follow empty lines, or come again where files were joined.
+        if let Some(header) = first.as_deref().filter(|_| has_header) {
+            lines = LogicalPlanBuilder::from(lines).filter(ident(LINE).not_eq(Typed::text(header).expr))?.build()?;
+        }
         let schema = match declared {
             Some(columns) => format!("struct<{columns}>"),
             None => {
                 let mut inference = Inference::new(&context, is_csv, options.clone())?;
-                if is_csv {
-                    self.each_line(self.lines(path, 0, encoding).await?, Some(1), |first| {
-                        inference.name_columns(first, has_header)
-                    })
-                    .await?;
-                }
+                first.map_or(Ok(()), |first| inference.name_columns(&first, has_header))?;
                 if infers {
                     self.each_line(lines.clone(), None, |line| inference.add(line)).await?;
                 }
@@ -128,12 +144,9 @@ impl Planner<'_> {
             .apply("map", options.iter().flat_map(|(key, value)| [Typed::text(key), Typed::text(value)]).collect())?;
         // A line of JSON can be an array of records.
         let ty = if is_csv { schema } else { format!("array<{schema}>") };
-        let record = context.apply(&format!("from_{format}"), vec![line.clone(), Typed::text(&ty), options])?;
-        let is_filled = context.apply("<>", vec![context.apply("trim", vec![line])?, Typed::text("")])?;
+        let record = context.apply(&format!("from_{format}"), vec![line, Typed::text(&ty), options])?;
         let folder_values = || folders.iter().cloned().map(Expr::Column);
-        let mut plan = LogicalPlanBuilder::from(lines)
-            .filter(is_filled.expr)?
-            .project(folder_values().chain([record.expr.alias(RECORD)]))?;
+        let mut plan = LogicalPlanBuilder::from(lines).project(folder_values().chain([record.expr.alias(RECORD)]))?;
         if !is_csv {
             plan = plan.unnest_column_with_options(
                 datafusion::common::Column::from_name(RECORD),

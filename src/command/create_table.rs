@@ -18,7 +18,8 @@ use crate::dml::{self, assign};
 use crate::error::{Context, Error, ErrorKind, Result, unless_missing};
 use crate::storage::location::is_same_folder;
 use crate::syntax::statement::{ColumnDefinition, CreateTable, Properties};
-use crate::table::{Definition, Feature, Field, Format, Operation, Schema, Table, Type, Version};
+use crate::table::schema::PADDING;
+use crate::table::{Definition, Feature, Field, Format, OF_FILES, Operation, Schema, Table, Type, Version};
 
 /// A CREATE TABLE AS whose query is bound. The catalog has not heard of the table yet, as staging it there is an effect.
 pub(crate) struct PendingTable {
@@ -77,7 +78,9 @@ impl Planner<'_> {
         if create.columns.is_empty() {
             let column = |field: &FieldRef| {
                 let ty = Type::from_arrow(field.data_type()).context(|| format!("column {}", field.name()))?;
-                Ok(ColumnDefinition { field: Field::optional(0, field.name(), ty), default: None })
+                let padding = field.metadata().get(PADDING).filter(|_| self.language().is_spark());
+                let padding = padding.and_then(|length| length.parse().ok());
+                Ok(ColumnDefinition { field: Field { padding, ..Field::optional(0, field.name(), ty) }, default: None })
             };
             create.columns = analyzed.schema().fields().iter().map(column).collect::<Result<_>>()?;
         }
@@ -202,6 +205,9 @@ impl Planner<'_> {
     ) -> Result<Definition> {
         for term in &create.partitioning {
             add_partition_field(&mut definition, term)?;
+        }
+        if create.is_of_files && !create.partitioning.is_empty() {
+            self.set_property(&mut definition, format, OF_FILES, Some("true"))?;
         }
         let applies = |key: &String| !create.properties.contains_key(key) && format.check_property(key).is_ok();
         for (key, value) in defaults.iter().filter(|(key, _)| applies(key)).chain(&create.properties) {

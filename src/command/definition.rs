@@ -14,7 +14,8 @@ use crate::syntax::statement::{
 use crate::table::folder::check_is_in_no_table;
 use crate::table::schema::path_to;
 use crate::table::{
-    Constraint, DISTRIBUTION_MODE, Definition, Feature, Field, Format, Position, Schema, SortField, Transform, Type,
+    Constraint, DISTRIBUTION_MODE, Definition, Feature, Field, Format, OF_FILES, Position, Schema, SortField,
+    Transform, Type,
 };
 
 /// Properties that stand for parts of the definition, as Spark shows them.
@@ -182,11 +183,12 @@ impl Planner<'_> {
                     return Ok(());
                 }
                 let parent = parent.map(|parent| parent.id);
-                definition.add_column(
-                    parent,
-                    self.define_column(column, true)?,
-                    position(definition, parent, placement.as_ref())?,
-                )
+                let mut position = position(definition, parent, placement.as_ref())?;
+                if parent.is_none() && placement.is_none() && definition.properties.contains_key(OF_FILES) {
+                    let is_data = |field: &&Field| definition.partitioning.iter().all(|own| own.source_id != field.id);
+                    position = siblings.iter().rfind(is_data).map_or(position, |last| Position::After(last.id));
+                }
+                definition.add_column(parent, self.define_column(column, true)?, position)
             }
             Alteration::DropColumn { name, if_exists } => match find_id(definition, name, "drop") {
                 Err(error) if *if_exists && error.kind() == ErrorKind::NotFound => Ok(()),

@@ -24,6 +24,7 @@ mod opaque;
 mod operators;
 mod series;
 mod steps;
+mod union_order;
 mod windows;
 mod zeros;
 
@@ -40,6 +41,7 @@ pub(crate) use self::checked::long_chain;
 pub(crate) use self::coercion::{settled, settled_union, unify, unify_elements};
 pub(crate) use self::operators::is_own_product;
 pub(crate) use self::series::series;
+pub(crate) use self::union_order::UnionOrder;
 #[cfg(feature = "distributed")]
 pub(crate) use self::{checked::Chain, decimal_sum::decimal_sum, operators::Product, steps::StepFunction};
 use crate::syntax::type_names::{geo_type, is_nanos, named_type};

@@ -64,13 +64,15 @@ impl Session {
             }
             Command::Rollback => self.end_transaction(environment).map(|transaction| transaction.roll_back()),
             Command::Set { key, value, written } => self.set(&key, value, written).await,
-            Command::DropTable { name, .. } if environment.view(&name)?.is_some() => {
+            Command::DropTable { name, .. } if !planner.language().is_spark() && environment.view(&name)?.is_some() => {
                 Err(Error::invalid(format!("{} is a view; use DROP VIEW", display_name(&name))))
             }
             Command::CreateView(create) if create.text.is_none() => {
                 self.create_temporary_view(create, environment, planner.state).await
             }
-            Command::DropView { name, .. } if let Some(view) = environment.view(&name)? => {
+            Command::DropView { name, .. } | Command::DropTable { name, .. }
+                if let Some(view) = environment.view(&name)? =>
+            {
                 self.update(|environment| environment.views.retain(|other| other.name != view.name));
                 Ok(())
             }

@@ -84,7 +84,7 @@ pub(super) async fn set(context: &SessionContext, key: &str, value: Option<Strin
         (lower, value) if is_spark && spark_settings::is_users_own(lower) => {
             return Ok(Applied::Variable(key.rsplit(':').next().unwrap_or(key).to_owned(), value));
         }
-        (key, _) if !key.contains('.') || key.starts_with("spark.") => {
+        (key, _) if !key.contains('.') || key.starts_with("spark.") || key.starts_with("hive.") => {
             return Err(Error::invalid(format!("unknown setting {key}"))
                 .suggesting(key, ["timezone", "spark.sql.session.timeZone", OVERWRITE_MODE, WAP_BRANCH]));
         }

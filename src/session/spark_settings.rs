@@ -16,7 +16,8 @@ const TUNING: &str = "spark.app. spark.broadcast. spark.databricks.delta.autocom
     spark.sql.sources.v2.bucketing. spark.sql.statistics. spark.sql.subexpressionelimination. spark.sql.windowexec. \
     spark.sql.iceberg.vectorization. spark.sql.iceberg.planning. spark.sql.iceberg.advisory spark.sql.iceberg.locality. \
     spark.sql.iceberg.aggregate-push-down. spark.sql.iceberg.executor-cache. \
-    hive.exec.dynamic.partition hive.exec.max.dynamic.partitions mapred.reduce.tasks mapreduce.job.reduces";
+    spark.hadoop.mapreduce.fileoutputcommitter. spark.hadoop.hive.exec. hive.exec.parallel hive.exec.compress. hive.merge. \
+    hive.auto.convert.join hive.vectorized. hive.exec.dynamic.partition hive.exec.max.dynamic.partitions mapred.reduce.tasks mapreduce.job.reduces";
 
 /// Each with the values by which Nunatak behaves.
 const FIXED: [(&str, &str); 22] = [
@@ -49,6 +50,10 @@ pub(super) fn is_users_own(key: &str) -> bool {
     let systems = ["spark", "hive", "mapred", "mapreduce", "fs", "dfs", "parquet", "delta", "datafusion", "nunatak"];
     match key.split_once(':') {
         Some((space, name)) => space == "hivevar" || (space == "hiveconf" && is_users_own(name)),
+        None if let Some(rest) = key.strip_prefix("spark.") => {
+            let sparks = ["sql", "hadoop", "databricks", "wap", "delta", "iceberg", "connect", "jars", "master"];
+            !sparks.contains(&rest.split('.').next().unwrap_or(rest))
+        }
         None => key.split_once('.').is_none_or(|(first, _)| !systems.contains(&first)),
     }
 }

@@ -187,3 +187,6 @@ impl dyn Table {
         self.as_manifests().ok_or_else(|| self.lacks(what))
     }
 }
+
+/// The property of a partitioned table that was made with Spark's `USING parquet` or its like.
+pub(crate) const OF_FILES: &str = "nunatak.spark-file-table";

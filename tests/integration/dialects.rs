@@ -62,11 +62,28 @@ async fn a_view_of_files_goes_by_its_options() {
     let lake = Lake::new();
     lake.session.set_dialect(Dialect::Spark);
     let path = tempfile::Builder::new().suffix(".csv").tempfile().unwrap().into_temp_path();
-    std::fs::write(&path, "\u{feff}id;day\r\n1;31.01.2026\r\n\r\nx;\r\n").unwrap();
+    std::fs::write(&path, "\u{feff}\r\nid;day\r\n1;31.01.2026\r\n\r\nx;\r\n").unwrap();
     let options = format!("path '{}', header 'true', sep ';', dateFormat 'dd.MM.yyyy'", path.display());
     lake.session
         .sql(&format!("CREATE TEMPORARY VIEW v (id INT, day DATE) USING csv OPTIONS ({options})"))
         .await
         .unwrap();
     assert_eq!(lake.run("SELECT * FROM v ORDER BY id").await, ["NULL NULL", "1 2026-01-31"]);
+    for text in ["id;day\n", ""] {
+        std::fs::write(&path, text).unwrap();
+        assert_eq!(lake.one("SELECT count(*) FROM v").await, "0");
+    }
+}
+
+#[tokio::test]
+async fn a_filter_on_the_day_or_the_year_skips_files() {
+    let lake = Lake::new();
+    lake.session.set_dialect(Dialect::Spark);
+    lake.run(
+        "CREATE TABLE t PARTITIONED BY (days(ts)) AS SELECT timestamp_seconds(id * 400 * 86400) AS ts FROM range(3)",
+    )
+    .await;
+    for condition in ["to_date(ts) = '1970-01-01'", "year(ts) = 1971"] {
+        assert_eq!(lake.metric(&format!("SELECT ts FROM t WHERE {condition}"), "files").await, (3, 1), "{condition}");
+    }
 }

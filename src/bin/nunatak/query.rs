@@ -4,7 +4,6 @@ use nunatak::datafusion::arrow::array::{Array, RecordBatch};
 use nunatak::datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use nunatak::{Result, Session};
 
-
 /// Each value as text, or `None` for NULL.
 pub type Row = Vec<Option<String>>;
 

@@ -175,7 +175,7 @@ impl Binder<'_> {
                 let known = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
                 let error = Error::of(ErrorClass::RoutineNotFound, format!("function {} does not exist", syntax.name));
                 let mut known: BTreeSet<_> = known.chain(state.window_functions().keys()).map(String::as_str).collect();
-                known.extend(crate::functions::spark::names().filter(|_| self.is_spark()).map(|name| &name[..]));
+                known.extend(crate::functions::spark::names().filter(|_| self.is_spark()).map(|name| -> &str { name }));
                 Err(error.suggesting(name, known))
             }
         }

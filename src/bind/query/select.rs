@@ -119,11 +119,15 @@ impl Binder<'_> {
             _ => None,
         };
 
-        let feeds_a_step = self.is_spark() && select.flavor == FEEDS_A_STEP && select.distinct.is_none() && sets.is_none();
+        let feeds_a_step =
+            self.is_spark() && select.flavor == FEEDS_A_STEP && select.distinct.is_none() && sets.is_none();
         let frame = self.frame()?;
         if feeds_a_step && matches!(select.projection.first(), Some(SelectItem::Wildcard(_))) {
             // The step can still name the keys that USING has merged.
-            frame.outputs.extend(frame.columns.iter().filter(|own| own.visibility == Visibility::Qualified).cloned());
+            let shown = frame.columns.iter().filter(|own| own.visibility != Visibility::Hidden);
+            for (place, key) in shown.enumerate().filter(|(_, own)| own.visibility == Visibility::Qualified) {
+                frame.outputs.insert(place.min(frame.outputs.len()), key.clone());
+            }
         }
         frame.read.extend(frame.outputs.iter().map(|output| output.column.clone()));
         let (plan, selection) = long_joins::narrowed(plan, selection, &frame.read)?;

@@ -103,8 +103,16 @@ impl Planner<'_> {
         let (plan, _) = self.plan_view(&view).await?;
         let has_star = has_star(&tokens_of(text, language));
         let sources = query_columns(&plan, has_star, &version.columns, properties.get(QUERY_COLUMNS)).map_err(about)?;
+        let schema = std::sync::Arc::clone(plan.schema());
+        let is_same_text = |source: &Column, field: &Field| {
+            let ty = field.ty.to_arrow(self.zone());
+            ty.is_string() && schema.qualified_field_from_column(source).is_ok_and(|(_, own)| *own.data_type() == ty)
+        };
         let column = |(source, field): (Column, &Field)| match dialect {
-            Dialect::Spark => assign(Expr::Column(source), field, self.zone()).alias(&field.name),
+            // Text that is left alone keeps the length of a CHAR.
+            Dialect::Spark if !is_same_text(&source, field) => {
+                assign(Expr::Column(source), field, self.zone()).alias(&field.name)
+            }
             _ => Expr::Column(source).alias(&field.name),
         };
         Ok(LogicalPlanBuilder::from(plan)

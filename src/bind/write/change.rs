@@ -103,7 +103,7 @@ impl<'a> Planner<'a> {
             let mut value = if is_default(&value) {
                 self.default_value(leaf)?
             } else {
-                self.for_column(self.value(bound, visible, value)?, &visible.schema, leaf)?
+                self.for_column(self.value(bound, visible, value)?, &visible.schema, leaf, false)?
             };
             if path.len() > 1 {
                 let so_far = values.extract_if(.., |(other, _)| *other == index).last();
@@ -127,7 +127,12 @@ impl<'a> Planner<'a> {
             true => Ok((index, self.default_value(&bound.target.fields()[index])?)),
             false => Ok((
                 index,
-                self.for_column(self.value(bound, visible, value)?, &visible.schema, &bound.target.fields()[index])?,
+                self.for_column(
+                    self.value(bound, visible, value)?,
+                    &visible.schema,
+                    &bound.target.fields()[index],
+                    false,
+                )?,
             )),
         };
         indexes.into_iter().zip(values).map(value).collect()

@@ -16,7 +16,7 @@ use crate::bind::plans::is_self_contained;
 use crate::dml::{self, assign};
 use crate::error::{Error, Result};
 use crate::syntax::statement::Insert;
-use crate::table::{Column, Field, Operation, Predicate, Primitive, Table, Test, Transform, Value};
+use crate::table::{Column, Field, OF_FILES, Operation, Predicate, Primitive, Table, Test, Transform, Value};
 
 impl Planner<'_> {
     pub async fn insert(
@@ -62,10 +62,12 @@ impl Planner<'_> {
             Some(rows) => rows,
             None => self.rows_for(table, &given, query).await?,
         };
-        let rows = whole_rows(rows, &given, &fixed, fields, self)?;
+        let rows = whole_rows(rows, &given, &fixed, fields, self, !by_name)?;
+        // For a table of files, a PARTITION that has all its values is replaced even if no row comes.
+        let is_static = table.properties().get(OF_FILES).is_some() && fixed.len() == table.details().spec.fields.len();
         let operation = match overwrite {
             false => Operation::Append,
-            true if self.environment.overwrites_dynamically => Operation::ReplacePartitions,
+            true if self.environment.overwrites_dynamically && !is_static => Operation::ReplacePartitions,
             true => Operation::Overwrite(Predicate::all(
                 fixed.iter().map(|(index, value)| equal_to(&fields[*index], value)).collect::<Result<Vec<_>>>()?,
             )),
@@ -78,7 +80,7 @@ impl Planner<'_> {
         let loaded = self.target(table).await?;
         let given = column_indexes(&*loaded.table, &column_names(source.schema().fields()))?;
         let rows = LogicalPlanBuilder::scan("source", provider_as_source(source), None)?.build()?;
-        let rows = whole_rows(rows, &given, &[], &loaded.table.schema().fields, self)?;
+        let rows = whole_rows(rows, &given, &[], &loaded.table.schema().fields, self, false)?;
         dml::insert(Arc::clone(&loaded.table), rows, Operation::Append, loaded.reads)
     }
 
@@ -103,11 +105,8 @@ impl Planner<'_> {
             if is_default(&value) {
                 return self.default_value(field);
             }
-            Ok(assign(
-                self.for_column(tables.row_expression(&[], &no_columns, &value)?, &no_columns, field)?,
-                field,
-                zone,
-            ))
+            let value = tables.row_expression(&[], &no_columns, &value)?;
+            Ok(assign(self.for_column(value, &no_columns, field, true)?, field, zone))
         };
         let mut rows: Vec<Vec<Expr>> = Vec::new();
         for row in values {
@@ -142,15 +141,18 @@ fn whole_rows(
     fixed: &[(usize, ScalarValue)],
     fields: &[Field],
     planner: &Planner,
+    by_position: bool,
 ) -> Result<LogicalPlan> {
     let zone = planner.zone();
     let sources = rows.schema().columns();
     let value = |(index, field): (usize, &Field)| {
         let value =
             match (given.iter().position(|given| *given == index), fixed.iter().find(|(fixed, _)| *fixed == index)) {
-                (Some(source), _) => {
-                    assign(planner.for_column(sources[source].clone().into(), rows.schema(), field)?, field, zone)
-                }
+                (Some(source), _) => assign(
+                    planner.for_column(sources[source].clone().into(), rows.schema(), field, by_position)?,
+                    field,
+                    zone,
+                ),
                 (None, Some((_, value))) => lit(value.clone()),
                 (None, None) => planner.default_value(field)?,
             };

@@ -67,7 +67,12 @@ pub(super) fn infer(sample: &mut Sample, options: &Arc<Options>, zone: String) -
     })?;
     // A delimiter at the end of every row makes a column with no name and no values.
     columns.retain(|column| column.is_named || column.profile.has_cells);
-    let Some((delimiter, _)) = delimiters.first().filter(|_| !columns.is_empty()) else {
+    // With no header to read, the declared columns are all that an empty file needs.
+    let is_declared = columns.is_empty() && options.header == Some(0);
+    let declared = |name: &String| Sampled { name: name.clone(), is_named: true, profile: Profile::default() };
+    columns.extend(options.columns.iter().filter(|_| is_declared).map(|field| declared(&field.name)));
+    let Some(delimiter) = Some(delimiters.first().map_or(&b',', |(first, _)| first)).filter(|_| !columns.is_empty())
+    else {
         return Err(Error::invalid(format!("{} is empty", first_file.unwrap_or_default())));
     };
     // The first column of a data frame's file is its index, which has no name.

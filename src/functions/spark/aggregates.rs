@@ -12,6 +12,7 @@ use super::lists::{Keys, Lists};
 use super::types::{STRING, decimal, digits, is_interval, list_of};
 use super::{Entry, intervals};
 use crate::error::{Error, ErrorClass, Result};
+use crate::table::casts::exact_cast;
 
 pub(super) const AGGREGATES: &[Entry] = &[
     ("count(expr[, ...])", |call| match &call.args[..] {
@@ -80,10 +81,9 @@ pub(super) const AGGREGATES: &[Entry] = &[
     ("stddev|std|stddev_samp(expr)", |call| statistic(&call, "stddev_samp")),
     ("variance|var_samp(expr)", |call| statistic(&call, "var_samp")),
     ("stddev_pop|var_pop(expr)", |call| statistic(&call, call.name)),
-    (
-        "covar_pop|covar_samp|regr_avgx|regr_avgy|regr_intercept|regr_slope|regr_sxx|regr_sxy|regr_syy(y, x)",
-        |call| statistic(&call, call.name),
-    ),
+    ("covar_pop|covar_samp|regr_avgx|regr_avgy|regr_intercept|regr_slope|regr_sxx|regr_sxy|regr_syy(y, x)", |call| {
+        statistic(&call, call.name)
+    }),
     // DataFusion's gives NULL for NaN.
     ("corr(y, x)", |call| {
         let spreads = call.apply("*", [statistic(&call, "regr_sxx")?, statistic(&call, "regr_syy")?])?;
@@ -196,7 +196,8 @@ fn sum(call: Call) -> Result<Typed> {
             )?;
             let ty = if value.ty.is_decimal() { decimal(precision + 10, scale) } else { Int64 };
             Ok(call.kernel(vec![total], ty.clone(), move |args| {
-                crate::table::casts::exact_cast(&args.array(0)?, &ty, true)
+                // Arrow's cast from 256 bits straight to an integer can wrap round.
+                exact_cast(&exact_cast(&args.array(0)?, &decimal(38, scale), true)?, &ty, true)
             }))
         }
         Some((precision, scale)) if value.ty.is_decimal() => {

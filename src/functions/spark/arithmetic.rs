@@ -158,7 +158,13 @@ fn operation(call: &Call, op: Operator) -> Result<Typed> {
     if call.args.iter().any(|one| one.ty.is_temporal()) {
         return intervals::operation(call, op);
     }
-    let [left, right] = numbers(call)?;
+    let [mut left, mut right] = numbers(call)?;
+    // As a key of GROUP BY, `b + a` is `a + b`.
+    if matches!(op, Operator::Plus | Operator::Multiply)
+        && left.expr.try_as_col().zip(right.expr.try_as_col()).is_some_and(|(left, right)| left > right)
+    {
+        std::mem::swap(&mut left, &mut right);
+    }
     if let Some((own, other)) = digits(&left.ty).zip(digits(&right.ty)).filter(|_| left.ty.is_decimal()) {
         let ty = decimal_type(op, own, other);
         // An exact result that cannot overflow is DataFusion's too, and its operator is one that a cluster can run.

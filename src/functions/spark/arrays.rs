@@ -316,10 +316,12 @@ fn field_of_each(mut call: Call) -> Result<Typed> {
     }))
 }
 
+type Key<'k> = &'k [u8];
+
 fn search<K: super::kernel::Kind, T: super::kernel::Put<K> + 'static>(
     call: &Call,
     ty: DataType,
-    answer: fn(&[Option<&[u8]>], &[u8]) -> Option<T>,
+    answer: fn(&[Option<Key>], Key) -> Option<T>,
 ) -> Result<Typed> {
     Ok(call.kernel(with_element(call, 1)?.0, ty.clone(), move |args| {
         let (lists, wanted) = (Lists::of(&args.array(0)?)?, Keys::of(&args.array(1)?)?);

@@ -71,6 +71,14 @@ impl Typed {
         Self { expr: Kernel::changed(self.expr, |kernel| kernel.signature.volatility = Volatility::Volatile), ..self }
     }
 
+    /// For a kernel whose result never falls as its argument grows.
+    pub(super) fn with_preimage(
+        self,
+        range: impl Fn(&ScalarValue) -> Option<[ScalarValue; 2]> + Send + Sync + 'static,
+    ) -> Self {
+        Self { expr: Kernel::changed(self.expr, |kernel| kernel.preimage = Some(Arc::new(range))), ..self }
+    }
+
     pub fn condition(expr: Expr) -> Self {
         Self::new(expr, DataType::Boolean)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Float32Array, StructArray, new_null_array};
 use datafusion::arrow::compute::kernels::cmp::neq;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator, cast};
 
@@ -109,7 +109,20 @@ impl Context<'_> {
             let array = if *array.data_type() == from { array } else { exact_cast(&array, &from, false)? };
             conversion.convert(&array, &canonical(&ty, &conversion.zone.name))
         });
-        Ok(if is_interval(to) { converted.in_units(to_units) } else { converted })
+        Ok(match (call.ty(0).clone(), to) {
+            (DataType::Timestamp(TimeUnit::Microsecond, own), DataType::Date32) => {
+                let zone = own.as_ref().map_or_else(Zone::utc, |_| self.zone.clone());
+                let start = move |day| {
+                    Some(ScalarValue::TimestampMicrosecond(Some(zone.instant(midnight(date(day).ok()?))), own.clone()))
+                };
+                converted.with_preimage(move |day| match day {
+                    ScalarValue::Date32(Some(day)) => Some([start(*day)?, start(day.checked_add(1)?)?]),
+                    _ => None,
+                })
+            }
+            _ if is_interval(to) => converted.in_units(to_units),
+            _ => converted,
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
 use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 
 use super::call::{Call, Typed};
 use super::kernel::{Bool, Calendar, Date, Double, Int, Long, Seconds, Str, Time, rows};
@@ -13,7 +14,13 @@ use crate::error::{Error, Result};
 
 pub(super) const FUNCTIONS: &[Entry] = &[
     ("current_date|curdate()", |call| call.context.cast(call.apply("now", [])?, &DataType::Date32)),
-    ("year(date)", |call| of_date(&call, |date| date.year())),
+    ("year(date)", |call| {
+        let start = |year: i32| Some(ScalarValue::Date32(Some(days(NaiveDate::from_yo_opt(year, 1)?))));
+        Ok(of_date(&call, |date| date.year())?.with_preimage(move |year| match year {
+            ScalarValue::Int32(Some(year)) => Some([start(*year)?, start(year.checked_add(1)?)?]),
+            _ => None,
+        }))
+    }),
     ("quarter(date)", |call| of_date(&call, |date| date.quarter() as i32)),
     ("month(date)", |call| of_date(&call, |date| date.month() as i32)),
     ("day|dayofmonth(date)", |call| of_date(&call, |date| date.day() as i32)),
@@ -116,7 +123,11 @@ fn months_between(end: i64, start: i64, zone: &super::time::Zone) -> Result<f64>
     let (end, start) = (zone.clock(end)?, zone.clock(start)?);
     let months = f64::from((end.year() - start.year()) * 12) + f64::from(end.month()) - f64::from(start.month());
     let is_last = |time: NaiveDateTime| time.day() == u32::from(time.num_days_in_month());
-    Ok(if end.day() == start.day() || (is_last(end) && is_last(start)) { months } else { months + gap / (31.0 * 86400.0) })
+    Ok(if end.day() == start.day() || (is_last(end) && is_last(start)) {
+        months
+    } else {
+        months + gap / (31.0 * 86400.0)
+    })
 }
 
 fn extract(mut call: Call) -> Result<Typed> {

@@ -402,8 +402,9 @@ fn leaf_text<'a>(value: &'a RawValue, ty: &DataType) -> Option<Cow<'a, str>> {
                 .into(),
         ),
         None if ty.is_string() => compact(value, 0).map(Cow::Owned),
-        None => ((is_number && ty.is_numeric()) || (!is_number && *ty == DataType::Boolean))
-            .then(|| value.get().into()),
+        None => {
+            ((is_number && ty.is_numeric()) || (!is_number && *ty == DataType::Boolean)).then(|| value.get().into())
+        }
     }
 }
 

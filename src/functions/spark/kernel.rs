@@ -10,6 +10,9 @@ use datafusion::arrow::array::{new_empty_array, new_null_array};
 use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::{self as arrow, DataType, Field, FieldRef};
 use datafusion::common::{Result as DataFusionResult, ScalarValue};
+use datafusion::logical_expr::interval_arithmetic::Interval;
+use datafusion::logical_expr::preimage::PreimageResult;
+use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl};
 use datafusion::logical_expr::{Signature, TypeSignature, Volatility};
 
@@ -21,6 +24,9 @@ use crate::table::arrays::{canonical_nans, checked_cast};
 
 type Run = Arc<dyn Fn(&Args) -> Result<ArrayRef> + Send + Sync>;
 
+/// The values of the only argument that give a result, from the first up to but not including the second.
+type Preimage = Arc<dyn Fn(&ScalarValue) -> Option<[ScalarValue; 2]> + Send + Sync>;
+
 #[derive(Clone)]
 pub(super) struct Kernel {
     name: String,
@@ -28,6 +34,7 @@ pub(super) struct Kernel {
     ty: DataType,
     pub units: Option<Units>,
     pub is_lenient: bool,
+    pub preimage: Option<Preimage>,
     pub signature: Signature,
     run: Run,
 }
@@ -37,7 +44,16 @@ impl Kernel {
         let signature =
             Signature::one_of(vec![TypeSignature::VariadicAny, TypeSignature::Nullary], Volatility::Immutable);
         // Other rules go by names, and must not take this for DataFusion's function.
-        Self { name: format!("spark_{name}"), identity, ty, units: None, is_lenient: false, signature, run }
+        Self {
+            name: format!("spark_{name}"),
+            identity,
+            ty,
+            units: None,
+            is_lenient: false,
+            preimage: None,
+            signature,
+            run,
+        }
     }
 
     /// Changes the kernel that `expr` calls, if it calls one.
@@ -99,6 +115,17 @@ impl ScalarUDFImpl for Kernel {
             Field::new(&self.name, self.ty.clone(), true)
                 .with_metadata(self.units.iter().map(Units::metadata).collect()),
         ))
+    }
+
+    /// A comparison of the result becomes one of the argument, by which a scan can skip files.
+    fn preimage(&self, arguments: &[Expr], value: &Expr, _: &SimplifyContext) -> DataFusionResult<PreimageResult> {
+        let range = self.preimage.as_ref().zip(value.as_literal()).and_then(|(preimage, value)| preimage(value));
+        Ok(match (arguments, range) {
+            ([only], Some([start, end])) => {
+                PreimageResult::Range { expr: only.clone(), interval: Box::new(Interval::try_new(start, end)?) }
+            }
+            _ => PreimageResult::None,
+        })
     }
 
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {

@@ -25,7 +25,11 @@ fn element(ty: &DataType) -> FieldRef {
 }
 
 pub(super) fn check_count(elements: usize) -> Result<usize> {
-    let cause = || format!("the arrays or strings of one batch of rows cannot have over {MAX_ELEMENTS} elements");
+    let cause = || {
+        format!(
+            "the arrays or strings of one batch of rows cannot have over {MAX_ELEMENTS} elements; set datafusion.execution.batch_size lower"
+        )
+    };
     if elements > MAX_ELEMENTS { Err(Error::of(ErrorClass::ResourceExhausted, cause())) } else { Ok(elements) }
 }
 

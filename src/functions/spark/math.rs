@@ -1,5 +1,7 @@
 //! Functions of numbers.
 
+use std::f64::consts::LN_2;
+
 use super::call::{Call, Typed};
 use super::kernel::{Double, Int, Long, Str, rows};
 use super::time::overflow;
@@ -27,9 +29,20 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     ("cosh(expr)", |call| real(&call, f64::cosh)),
     ("tanh(expr)", |call| real(&call, f64::tanh)),
     ("asinh(expr)", |call| {
-        real(&call, |own| if own == f64::NEG_INFINITY { own } else { (own + (own * own + 1.0).sqrt()).ln() })
+        real(&call, |own| {
+            if (own * own).is_infinite() {
+                own.signum() * (own.abs().ln() + LN_2)
+            } else {
+                (own + (own * own + 1.0).sqrt()).ln()
+            }
+        })
     }),
-    ("acosh(expr)", |call| real(&call, |own| (own + (own * own - 1.0).sqrt()).ln())),
+    ("acosh(expr)", |call| {
+        real(
+            &call,
+            |own| if (own * own).is_infinite() { own.ln() + LN_2 } else { (own + (own * own - 1.0).sqrt()).ln() },
+        )
+    }),
     ("atanh(expr)", |call| real(&call, f64::atanh)),
     ("degrees(expr)", |call| real(&call, f64::to_degrees)),
     ("radians(expr)", |call| real(&call, f64::to_radians)),

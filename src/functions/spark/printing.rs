@@ -6,7 +6,9 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Float32Type};
 
 use super::interval_text::{Units, print_calendar};
-use super::kernel::{Bin, Calendar, Clock, Column, Date, Double, Instant, Kind, Micros, Months, Seconds, Str, each_row};
+use super::kernel::{
+    Bin, Calendar, Clock, Column, Date, Double, Instant, Kind, Micros, Months, Seconds, Str, each_row,
+};
 use super::lists::{Lists, map_parts};
 use super::time::{Zone, date, print_timestamp};
 use super::types::{CALENDAR, CLOCK, DAY_TIME, STRING, YEAR_MONTH};
@@ -32,7 +34,11 @@ pub(super) fn print_decimals(array: &ArrayRef, scale: i8) -> Result<ArrayRef> {
         let (digits, sign) = (value.unsigned_abs().to_string(), if value < 0 { "-" } else { "" });
         let (exponent, (first, rest)) = (digits.len() as i32 - 1 - i32::from(scale), digits.split_at(1));
         let point = if rest.is_empty() { "" } else { "." };
-        if exponent < -6 { Some(format!("{sign}{first}{point}{rest}E{exponent}")) } else { plain.get(row).map(str::to_owned) }
+        if exponent < -6 {
+            Some(format!("{sign}{first}{point}{rest}E{exponent}"))
+        } else {
+            plain.get(row).map(str::to_owned)
+        }
     };
     each_row::<Str, _>(array.len(), &STRING, |row| Ok(printed(row)))
 }

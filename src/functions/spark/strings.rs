@@ -94,6 +94,10 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         })
     }),
     ("startswith(left, right)", |call| {
+        // A scan can skip files by DataFusion's.
+        if call.args.iter().all(|own| own.ty.is_string()) {
+            return call.context.stock("starts_with", call.args.clone(), DataType::Boolean);
+        }
         rows!(as_bytes(&call)?, |all: Bin, part: Bin| -> Bool { all.starts_with(part) })
     }),
     ("endswith(left, right)", |call| rows!(as_bytes(&call)?, |all: Bin, part: Bin| -> Bool { all.ends_with(part) })),

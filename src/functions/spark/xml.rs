@@ -90,6 +90,7 @@ fn parse(xml: &str) -> Result<Package> {
     let package = parser::parse(xml).map_err(|_| Error::invalid("the text is not XML"))?;
     let mut level: Vec<_> = root_of(&package).into_iter().collect();
     for _ in 0..MAX_DEPTH {
+        level.iter().copied().for_each(join_texts);
         level = level.into_iter().flat_map(children).collect();
     }
     let is_shallow = level.is_empty();
@@ -97,6 +98,21 @@ fn parse(xml: &str) -> Result<Package> {
         Ok(package)
     } else {
         Err(Error::invalid(format!("XML cannot be nested more than {MAX_DEPTH} deep")))
+    }
+}
+
+/// The parser starts a new text at each entity, such as `&amp;`.
+fn join_texts(element: Element) {
+    let all = element.children();
+    if !all.windows(2).any(|pair| pair.iter().all(|own| own.text().is_some())) {
+        return;
+    }
+    element.clear_children();
+    for run in all.chunk_by(|one, next| one.text().and(next.text()).is_some()) {
+        if let Some(first) = run[0].text() {
+            first.set_text(&run.iter().filter_map(|own| Some(own.text()?.text())).collect::<String>());
+        }
+        element.append_child(run[0]);
     }
 }
 

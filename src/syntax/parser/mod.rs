@@ -344,7 +344,7 @@ impl Parser<'_> {
         let start = self.peek(0).span.start;
         let value = match self.is_spark
             && self.peek(1).token != Token::EOF
-            && !matches!(self.peek(0).token, Token::SingleQuotedString(_))
+            && !matches!((&self.peek(0).token, &self.peek(1).token), (Token::SingleQuotedString(_), Token::SemiColon))
         {
             // In Spark the value is all the rest.
             true => {

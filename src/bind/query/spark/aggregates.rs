@@ -126,7 +126,9 @@ impl Binder<'_> {
             ("listagg" | "string_agg", _) => {
                 return Ok((function.apply(&self.spark()?, arguments)?, self.sort_keys(keys, Self::expr)?));
             }
-            ("lag" | "lead", []) if call.null_treatment == Some(ast::NullTreatment::IgnoreNulls) && arguments.len() == 3 => {
+            ("lag" | "lead", [])
+                if call.null_treatment == Some(ast::NullTreatment::IgnoreNulls) && arguments.len() == 3 =>
+            {
                 let (context, default) = (self.spark()?, arguments.remove(2));
                 let found = function.apply(&context, arguments)?;
                 self.apply("coalesce", [found.clone(), context.cast_like(default, &found)?])?

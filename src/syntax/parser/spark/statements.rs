@@ -1,6 +1,6 @@
 //! The statements that only Spark has: variables, SQL functions, EXECUTE IMMEDIATE, and those about its caches.
 
-use datafusion::sql::sqlparser::ast::{CastKind, Expr, Ident, SelectItem, SetExpr};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, CastKind, Expr, Ident, SelectItem, SetExpr};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::calls::named;
@@ -8,7 +8,7 @@ use super::expression::{cast, text};
 use crate::error::{Error, Result};
 use crate::syntax::parser::Parser;
 use crate::syntax::statement::{Command, CreateView, Execute, Name, Properties, RoutineBody, RoutineParameter};
-use crate::syntax::statement::{SessionChange, Show, SqlFunction, Statement};
+use crate::syntax::statement::{Planned, SessionChange, Show, SqlFunction, Statement, TargetName};
 use crate::syntax::trees::{alone, file_source, query_of, select_from, table};
 
 impl Parser<'_> {
@@ -49,8 +49,15 @@ impl Parser<'_> {
         if self.one_of(&["CACHE TABLE", "CACHE LAZY TABLE"]).is_some() {
             return self.cache_table().map(|command| Some(Statement::Command(command)));
         }
-        if self.one_of(&["UNCACHE TABLE", "REFRESH TABLE", "ANALYZE TABLE"]).is_some() {
+        if let Some(statement) = self.of_partitions()? {
+            return Ok(Some(statement));
+        }
+        if self
+            .one_of(&["UNCACHE TABLE", "REFRESH TABLE", "ANALYZE TABLE", "MSCK REPAIR TABLE", "REPAIR TABLE"])
+            .is_some()
+        {
             let (if_exists, name) = (self.words("IF EXISTS"), self.name()?);
+            self.words("PARTITION").then(|| self.parenthesized(Self::spark_expression)).transpose()?;
             if self.words("COMPUTE STATISTICS")
                 && self.one_of(&["NOSCAN", "FOR ALL COLUMNS", "FOR COLUMNS"]) == Some("FOR COLUMNS")
             {
@@ -71,6 +78,47 @@ impl Parser<'_> {
             return Ok(Some(Statement::Command(Command::Use(self.name()?))));
         }
         self.spark_show().map(|show| show.map(Statement::Show))
+    }
+
+    /// A partition is nothing but its rows. So to add one changes nothing, and to drop one deletes them.
+    fn of_partitions(&mut self) -> Result<Option<Statement>> {
+        let is_in_name = |ahead: &usize| *self.token(*ahead) == Token::Period;
+        let after_name = (3..).step_by(2).find(|ahead| !is_in_name(ahead)).unwrap_or(3);
+        let is_partition = |ahead| self.word_at(ahead, &["PARTITION"]) && *self.token(ahead + 1) == Token::LParen;
+        let is_altered = self.at_words("ALTER TABLE") && self.word_at(after_name, &["ADD", "DROP"]);
+        if !((is_altered && (1..5).any(|more| is_partition(after_name + more)))
+            || (self.at_words("TRUNCATE TABLE") && is_partition(after_name)))
+        {
+            return Ok(None);
+        }
+        self.skip(2);
+        let (name, is_added) = (self.name()?, self.words("ADD"));
+        self.one_of(&["DROP IF EXISTS", "DROP", "IF NOT EXISTS"]);
+        let joined = |op: BinaryOperator| {
+            move |left, right| Expr::BinaryOp { left: Box::new(left), op: op.clone(), right: Box::new(right) }
+        };
+        let mut partitions = Vec::new();
+        while self.words("PARTITION") {
+            let value = |parser: &mut Self| {
+                let column = Expr::Identifier(parser.word()?);
+                parser.expect_symbol(&Token::Eq)?;
+                Ok(Expr::IsNotDistinctFrom(Box::new(column), Box::new(parser.spark_value()?)))
+            };
+            let all = self.parenthesized(value)?.into_iter().reduce(joined(BinaryOperator::And));
+            partitions.extend(all.map(|all| Expr::Nested(Box::new(all))));
+            self.symbol(&Token::Comma);
+        }
+        if let Some(clause) = self.one_of(&["LOCATION", "PURGE"]) {
+            return Err(Error::unsupported(format!("{clause} after a PARTITION is not supported")));
+        }
+        let condition =
+            partitions.into_iter().reduce(joined(BinaryOperator::Or)).ok_or_else(|| self.expected("PARTITION"))?;
+        Ok(Some(match is_added {
+            true => Statement::Command(Command::Session(SessionChange::Nothing(Some(name)))),
+            false => {
+                Statement::Plan(Planned::Delete { table: TargetName { name, alias: None }, condition: Some(condition) })
+            }
+        }))
     }
 
     fn spark_show(&mut self) -> Result<Option<Show>> {

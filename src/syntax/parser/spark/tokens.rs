@@ -174,7 +174,7 @@ pub(crate) fn substituted(sql: &str, variables: &std::collections::HashMap<Strin
             continue;
         };
         let own = ["hivevar:", "hiveconf:"].iter().find_map(|space| name.strip_prefix(space)).unwrap_or(name);
-        if own.contains(':') || own.starts_with("spark.") {
+        if own.contains(':') || (own.starts_with("spark.") && !variables.contains_key(own)) {
             return Err(Error::unsupported(format!(
                 "${{{name}}} is not supported; only a variable that SET gave can stand there"
             )));
