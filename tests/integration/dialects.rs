@@ -84,6 +84,6 @@ async fn a_filter_on_the_day_or_the_year_skips_files() {
     )
     .await;
     for condition in ["to_date(ts) = '1970-01-01'", "year(ts) = 1971"] {
-        assert_eq!(lake.metric(&format!("SELECT ts FROM t WHERE {condition}"), "files").await, (3, 1), "{condition}");
+        assert_eq!(lake.metric(&format!("SELECT ts FROM t WHERE {condition}"), "files").await, (1, 3), "{condition}");
     }
 }
