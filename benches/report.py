@@ -187,7 +187,13 @@ def _dialect(results: Results) -> Iterator[Cells]:
     yield ["The 22 TPC-H queries", number(ours), "The default dialect", number(default), *_against(ours / default, 1.1)]
     for name in dialect.QUERIES:
         ours, sail = figures[f"nunatak {name}"], figures[f"sail {name}"]
-        yield [f"`{name}` of {figures['rows']:,.0f} rows", number(ours), "Sail", number(sail), *_against(ours / sail, 1)]
+        yield [
+            f"`{name}` of {figures['rows']:,.0f} rows",
+            number(ours),
+            "Sail",
+            number(sail),
+            *_against(ours / sail, 1),
+        ]
 
 
 def _cluster(results: Results) -> Iterator[Cells]:

@@ -133,7 +133,7 @@ fn statements_are_edited_over_several_lines_and_recalled_later() {
     assert!(terminal.child.wait().unwrap().success());
 
     let mut terminal = Terminal::open(&lake, 80, "");
-    assert!(terminal.enter(UP).contains("│        7 │"));
+    assert!(terminal.enter(UP).contains("│      7 │"));
     assert!(terminal.enter(&format!("{CTRL_R}400")).contains("402"));
     terminal.press(".quit\r");
     assert!(terminal.child.wait().unwrap().success());

@@ -176,6 +176,7 @@ class Generator(subqueries.Generator):
                 f"{changes} MERGE INTO {table} t USING w ON t.x = w.x WHEN MATCHED THEN UPDATE SET y = w.y "
                 "WHEN NOT MATCHED THEN INSERT VALUES (w.x, w.y, w.z)",
                 f"{changes} DELETE FROM {table} t WHERE t.y < (SELECT max(w.y) FROM w WHERE w.x < t.x)",
-                f"{changes} UPDATE {table} t SET z = (SELECT count(*) FROM w WHERE w.x >= t.x) WHERE y IN (SELECT y FROM w)",
+                f"{changes} UPDATE {table} t SET z = (SELECT count(*) FROM w WHERE w.x >= t.x) "
+                "WHERE y IN (SELECT y FROM w)",
             ]
         )

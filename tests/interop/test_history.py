@@ -123,6 +123,12 @@ def test_sparks_views_keep_their_meaning(spark, agree, table):
     view = f"CREATE OR REPLACE VIEW {table}_view AS SELECT %s AS x FROM {table} ORDER BY id LIMIT 1"
     spark.sql(view % "coalesce(id, -1)")
     assert agree(f"SELECT * FROM {table}_view") == [(-1,)]
-    for expression in ["7 / 2", '"id"', "concat('a', id)", "'a\\n'", "CAST(TIMESTAMP '2026-01-02 03:04:05Z' AS BIGINT)"]:
+    for expression in [
+        "7 / 2",
+        '"id"',
+        "concat('a', id)",
+        "'a\\n'",
+        "CAST(TIMESTAMP '2026-01-02 03:04:05Z' AS BIGINT)",
+    ]:
         spark.sql(view % expression)
         assert len(agree(f"SELECT * FROM {table}_view")) == 1

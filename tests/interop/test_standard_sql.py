@@ -31,7 +31,12 @@ class Batch:
             for attempt in itertools.takewhile(lambda _: len(self.answers) < count, itertools.count(1)):
                 if attempt % 25 == 0:
                     table = f"d{attempt}"
-                    self.add(duck, f"SELECT * FROM {table}", f"CREATE TABLE {table} AS SELECT * FROM b", generator.write(table))
+                    self.add(
+                        duck,
+                        f"SELECT * FROM {table}",
+                        f"CREATE TABLE {table} AS SELECT * FROM b",
+                        generator.write(table),
+                    )
                 else:
                     self.add(duck, generator.top_query())
 

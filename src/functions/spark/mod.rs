@@ -130,7 +130,7 @@ pub(crate) fn find(name: &str) -> Option<&'static Function> {
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     // The others are operators, or steps of other functions.
     let is_word = |name: &&str| name.chars().all(|own| own.is_ascii_alphanumeric() || own == '_');
-    FUNCTIONS.keys().copied().filter(is_word)
+    FUNCTIONS.keys().copied().filter(is_word).filter(|name| !matches!(*name, "and" | "between" | "in" | "not" | "or"))
 }
 
 impl Function {
