@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Datelike, FixedOffset, Months, NaiveDate, NaiveDateTime, TimeDelta};
+use chrono::{DateTime, Datelike, Duration, FixedOffset, Months, NaiveDate, NaiveDateTime};
 use datafusion::arrow::array::timezone::Tz;
 
 use crate::error::{Error, ErrorClass, Result};
@@ -55,7 +55,7 @@ pub(super) fn plus_months(clock: NaiveDateTime, months: i64) -> Result<NaiveDate
 }
 
 pub(super) fn plus_days(clock: NaiveDateTime, days: i64) -> Result<NaiveDateTime> {
-    TimeDelta::try_days(days).and_then(|days| clock.checked_add_signed(days)).ok_or_else(overflow)
+    Duration::try_days(days).and_then(|days| clock.checked_add_signed(days)).ok_or_else(overflow)
 }
 
 #[derive(Debug, Clone)]

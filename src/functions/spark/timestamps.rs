@@ -1,6 +1,6 @@
 //! Functions that make, move and print timestamps.
 
-use chrono::{Datelike, NaiveDateTime, TimeDelta};
+use chrono::{Datelike, Duration, NaiveDateTime};
 use datafusion::arrow::datatypes::DataType;
 
 use super::Entry;
@@ -161,7 +161,7 @@ fn make_clock(call: &Call) -> Result<Typed> {
                 .filter(|_| (0..=MINUTE.into()).contains(&micros))
                 .ok_or_else(|| Error::invalid("a field of the time is out of its range"))?;
             Zone::utc()
-                .instant(start.checked_add_signed(TimeDelta::microseconds(fitting(micros)?)).ok_or_else(overflow)?)
+                .instant(start.checked_add_signed(Duration::microseconds(fitting(micros)?)).ok_or_else(overflow)?)
         }),
         _ => Err(call.mismatch()),
     }?;
