@@ -2,6 +2,7 @@
 //!
 //! - It moves a filter below an aggregate that has a row even for no input, and `random()` below whatever merges or repeats
 //!   rows.
+//! - It moves a condition that has no column below a node of ours that lets no filter pass.
 //! - It merges two filters, so that the upper one runs on the rows that the lower one was to keep from it.
 //! - It takes `x = 1` and `1 = x` to contradict each other.
 //! - Below each projection it puts a column's whole expression in place of the column, so a condition can double at each step.
@@ -81,6 +82,7 @@ fn must_stay(condition: &Expr, input: &LogicalPlan) -> bool {
         Aggregate(aggregate) if is_total(&aggregate.group_expr) => true,
         // `random()` must be drawn once for each row that comes out.
         Aggregate(_) | Distinct(_) | Join(_) | Unnest(_) | Window(_) => condition.is_volatile(),
+        LogicalPlan::Extension(_) => !condition.any_column_refs(),
         LogicalPlan::Projection(projection) => grows_too_much(condition, projection),
         _ => false,
     }

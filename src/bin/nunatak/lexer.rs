@@ -50,11 +50,12 @@ pub fn may_hold_secret(text: &str) -> bool {
 }
 
 /// `name` as SQL must write it.
-pub fn identifier(name: &str) -> String {
+pub fn identifier(name: &str, dialect: nunatak::Dialect) -> String {
     let is_plain = name.starts_with(|first: char| first.is_alphabetic() || first == '_')
         && name.chars().all(|character| character.is_alphabetic() || character.is_ascii_digit() || character == '_')
         && !RESERVED.split(' ').any(|word| word.eq_ignore_ascii_case(name));
-    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+    let quote = if dialect == nunatak::Dialect::Spark { "`" } else { "\"" };
+    if is_plain { name.to_owned() } else { format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2))) }
 }
 
 /// Words that can't stand for a name without quotes.

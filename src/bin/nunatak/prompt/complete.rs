@@ -16,6 +16,7 @@ use crate::lexer::{self, identifier, is_one_of, keywords};
 use crate::output::Format;
 use crate::query;
 
+const QUOTES: [char; 2] = ['"', '`'];
 /// A slow catalog must not hang the editor.
 const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_GUESSED_TABLES: usize = 20;
@@ -78,9 +79,9 @@ impl Names {
             }
             _ => self.names(line, cursor, None),
         };
-        let prefix = typed[start..].trim_start_matches('"').to_lowercase();
+        let prefix = typed[start..].trim_start_matches(QUOTES).to_lowercase();
         let fits = |name: &String| {
-            name.trim_start_matches('"').to_lowercase().starts_with(&prefix) && !name.contains(char::is_control)
+            name.trim_start_matches(QUOTES).to_lowercase().starts_with(&prefix) && !name.contains(char::is_control)
         };
         let mut candidates: Vec<_> = candidates.into_iter().filter(fits).collect();
         candidates.sort_by_key(|name| name.to_lowercase());
@@ -118,7 +119,12 @@ impl Names {
             if qualifier.is_empty() { String::new() } else { format!(" IN {}", query::name(&self.session, qualifier)) };
         if let Wanted::Namespace | Wanted::Table = wanted {
             let levels = self.ask(&format!("SHOW NAMESPACES{within}"), 0);
-            names.extend(levels.iter().filter_map(|path| path.rsplit('.').next()).map(identifier));
+            names.extend(
+                levels
+                    .iter()
+                    .filter_map(|path| path.rsplit('.').next())
+                    .map(|name| identifier(name, self.session.dialect())),
+            );
             names.extend(qualifier.is_empty().then(|| self.identifiers("SHOW CATALOGS", 0)).into_iter().flatten());
         }
         match wanted {
@@ -158,7 +164,7 @@ impl Names {
                         names.extend(self.columns(table));
                     }
                 }
-                if qualifier.is_empty() && !prefix.is_empty() && !prefix.starts_with('"') {
+                if qualifier.is_empty() && !prefix.is_empty() && !prefix.starts_with(QUOTES) {
                     names.extend(keywords.chain(self.functions()));
                 }
             }
@@ -181,7 +187,7 @@ impl Names {
     }
 
     fn identifiers(&self, sql: &str, column: usize) -> Vec<String> {
-        self.ask(sql, column).iter().map(|name| identifier(name)).collect()
+        self.ask(sql, column).iter().map(|name| identifier(name, self.session.dialect())).collect()
     }
 
     /// A name that is half typed often means nothing, so errors are expected.
