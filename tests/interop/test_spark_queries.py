@@ -79,9 +79,10 @@ BATCHES = {
 }
 
 
-@pytest.fixture(scope="module")
-def judge(tmp_path_factory):
-    with closing(Spark(tmp_path_factory.mktemp("judge"))) as spark:
+@pytest.fixture
+def judge(tmp_path):
+    """One for each batch, since Spark keeps something of every query, and runs out of memory after some hundred joins."""
+    with closing(Spark(tmp_path)) as spark:
         yield spark
 
 

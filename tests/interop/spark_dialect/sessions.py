@@ -77,7 +77,7 @@ class Spark(Session):
 
     def __init__(self, folder):
         self.log = folder / "spark.log"
-        command = ["java", "-Xmx1g", "-Xss8m", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m"]
+        command = ["java", "-Xmx3g", "-Xss8m", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m"]
         command += ["-XX:+UseSerialGC", "-Duser.timezone=UTC", "-Duser.language=en", "-Dfile.encoding=UTF-8"]
         command += [f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in OPENED]
         command += [f"-Dspark.{key}={value}" for key, value in SPARK_SETTINGS.items()]
