@@ -46,7 +46,11 @@ impl Session {
             rules.insert(sides + 1, Arc::new(PartitionedJoins));
         }
         rules.push(placement);
-        let state = SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build();
+        // Shared rows are kept by the client, and so all that reads them would have to run there.
+        let mut analyzers = state.analyzer().rules.clone();
+        analyzers.retain(|rule| rule.name() != "nunatak_share_repeats");
+        let builder = SessionStateBuilder::new_from_existing(state).with_analyzer_rules(analyzers);
+        let state = builder.with_physical_optimizer_rules(rules).build();
         *self.context().state_ref().write() = state;
         Ok(self)
     }

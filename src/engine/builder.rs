@@ -16,7 +16,7 @@ use super::pool::SharedPool;
 use super::{Engine, Shared, limits};
 use crate::catalog::{Attached, Catalog, Configuration, SqlCatalog};
 use crate::error::{Error, Result};
-use crate::storage::{LocalFileIo, Storage};
+use crate::storage::{LendingPool, LocalFileIo, Storage};
 
 /// The settings of an [`Engine`] that is yet to be opened. [`Engine::builder`] makes one.
 #[must_use]
@@ -94,8 +94,8 @@ impl EngineBuilder {
     ) -> Result<Engine> {
         let runtime = self.runtime.map_or_else(limits::default_runtime, Ok)?;
         let (pool, source): (Arc<dyn MemoryPool>, _) = match (self.memory_limit, &self.state) {
-            (Some(bytes), _) => (Arc::new(SharedPool::new(bytes)), LimitSource::User),
-            (None, Some(state)) => (Arc::clone(&state.runtime_env().memory_pool), LimitSource::User),
+            (Some(bytes), _) => (LendingPool::over(Arc::new(SharedPool::new(bytes))), LimitSource::User),
+            (None, Some(state)) => (LendingPool::over(Arc::clone(&state.runtime_env().memory_pool)), LimitSource::User),
             (None, None) => (limits::default_pool(), LimitSource::Default),
         };
         let state = self.state.unwrap_or_else(|| {

@@ -10,6 +10,7 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::error::Result;
+use crate::storage::LendingPool;
 use crate::threads::no_thread;
 use crate::write::open_file_limit;
 
@@ -67,9 +68,9 @@ fn default_memory_limit() -> usize {
 ///
 /// It serves whoever asks first. Equal shares would make a query spill while most of the machine's memory is free.
 pub(super) fn default_pool() -> Arc<dyn MemoryPool> {
-    static POOL: LazyLock<Arc<GreedyMemoryPool>> =
-        LazyLock::new(|| Arc::new(GreedyMemoryPool::new(default_memory_limit())));
-    Arc::clone(&*POOL) as _
+    static POOL: LazyLock<Arc<dyn MemoryPool>> =
+        LazyLock::new(|| LendingPool::over(Arc::new(GreedyMemoryPool::new(default_memory_limit()))));
+    Arc::clone(&*POOL)
 }
 
 /// As many as are wanted, unless their stacks or their files would not fit the process's limits.

@@ -12,7 +12,22 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 
-const FILTER_SELECTIVITY: f64 = 0.25;
+use super::few_groups::FewGroupsExec;
+use super::operators::OwnExec;
+use super::shared::SharedExec;
+
+/// These have the columns of their input, and its rows unless they have a limit.
+const PASSING_NODES: [&str; 8] = [
+    "BoundedWindowAggExec",
+    "CoalescePartitionsExec",
+    "CooperativeExec",
+    "ForgetExec",
+    "RepartitionExec",
+    "SortExec",
+    "SortPreservingMergeExec",
+    "WindowAggExec",
+];
+pub(super) const FILTER_SELECTIVITY: f64 = 0.25;
 const VARIABLE_WIDTH_BYTES: f64 = 32.0;
 
 #[derive(Debug, Clone)]
@@ -31,7 +46,21 @@ struct ColumnEstimate {
 impl Estimate {
     /// `None` if some input has no statistics.
     pub fn of(plan: &dyn ExecutionPlan) -> Option<Self> {
-        let mut estimate = if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
+        let mut estimate = if let Some(own) = plan.downcast_ref::<OwnExec>() {
+            Self::of(own.stock.as_ref())?
+        } else if let Some(few) = plan.downcast_ref::<FewGroupsExec>() {
+            Self::of(few.aggregate.as_ref())?
+        } else if let Some(shared) = plan.downcast_ref::<SharedExec>() {
+            shared.estimate()?
+        } else if let ([input], true) = (&plan.children()[..], PASSING_NODES.contains(&plan.name())) {
+            let input = Self::of(input.as_ref())?;
+            Self { rows: plan.fetch().map_or(input.rows, |limit| input.rows.min(limit as f64)), ..input }
+        } else if matches!(plan.name(), "UnionExec" | "InterleaveExec") {
+            let parts: Vec<_> =
+                plan.children().into_iter().map(|part| Self::of(part.as_ref())).collect::<Option<_>>()?;
+            let rows = parts.iter().map(|part| part.rows).sum();
+            Self { rows, ..parts.into_iter().max_by(|a, b| a.rows.total_cmp(&b.rows))? }
+        } else if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
             Self::of_join(join)?
         } else if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
             let input = Self::of(projection.input().as_ref())?;
@@ -85,16 +114,9 @@ impl Estimate {
 
     fn of_join(join: &HashJoinExec) -> Option<Self> {
         let (left, right) = (Self::of(join.left().as_ref())?, Self::of(join.right().as_ref())?);
-        // One side's keys are taken to be among the other's, so the smaller domain is the shared one.
-        let shared =
-            |(a, b): &(_, _)| [left.column(a).domain, right.column(b).domain].into_iter().flatten().reduce(f64::min);
+        let keys: Vec<_> = join.on().iter().map(|(a, b)| [column_index(a), column_index(b)]).collect();
         let larger = left.rows.max(right.rows);
-        let domain = match join.on() {
-            [key] => shared(key).unwrap_or(left.rows.min(right.rows)),
-            keys => keys.iter().map(|key| shared(key).unwrap_or(larger)).product::<f64>().min(larger),
-        }
-        .max(1.0);
-        let matches = left.rows * right.rows / domain;
+        let matches = left.rows * right.rows / Self::key_values(&left, &right, &keys);
         let (rows, columns) = match join.join_type() {
             JoinType::LeftSemi => (matches.min(left.rows), left.columns),
             JoinType::RightSemi => (matches.min(right.rows), right.columns),
@@ -108,9 +130,34 @@ impl Estimate {
         Some(Self { rows, columns }.projected(join.projection.as_deref()))
     }
 
+    /// How many values a join's key can have. Each of `keys` is a column of `left` and one of `right`, or else `None`.
+    pub fn key_values(left: &Self, right: &Self, keys: &[[Option<usize>; 2]]) -> f64 {
+        let (smaller, larger) = (left.rows.min(right.rows), left.rows.max(right.rows));
+        let of_key = |[a, b]: &[Option<usize>; 2]| {
+            let sides = [(left.rows, left.column_at(*a).domain), (right.rows, right.column_at(*b).domain)];
+            // One side's keys are taken to be among the other's, so the smaller domain is the shared one.
+            let shared = sides.iter().filter_map(|(_, domain)| *domain).reduce(f64::min)?;
+            // But a side with no more rows than values has each only once, so no row of the other side matches twice.
+            let unique = sides.iter().filter(|(rows, domain)| domain.is_some_and(|domain| domain >= *rows));
+            Some(unique.map(|(rows, _)| *rows).fold(shared, f64::max))
+        };
+        match keys {
+            [key] => of_key(key).unwrap_or(smaller),
+            // The columns of a key depend on each other, so they have far fewer combinations than they could.
+            keys => {
+                let each: Vec<_> = keys.iter().map(|key| of_key(key).unwrap_or(larger)).collect();
+                each.iter().product::<f64>().min(each.iter().copied().fold(larger, f64::max))
+            }
+        }
+        .max(1.0)
+    }
+
     fn column(&self, expr: &Arc<dyn PhysicalExpr>) -> ColumnEstimate {
-        let expr = expr.downcast_ref::<CastExpr>().map_or(expr, CastExpr::expr);
-        expr.downcast_ref::<Column>().and_then(|column| self.columns.get(column.index()).copied()).unwrap_or_default()
+        self.column_at(column_index(expr))
+    }
+
+    fn column_at(&self, index: Option<usize>) -> ColumnEstimate {
+        index.and_then(|index| self.columns.get(index).copied()).unwrap_or_default()
     }
 
     fn projected(self, indexes: Option<&[usize]>) -> Self {
@@ -120,4 +167,8 @@ impl Estimate {
             columns: indexes.iter().map(|index| self.columns.get(*index).copied().unwrap_or_default()).collect(),
         }
     }
+}
+
+fn column_index(expr: &Arc<dyn PhysicalExpr>) -> Option<usize> {
+    expr.downcast_ref::<CastExpr>().map_or(expr, CastExpr::expr).downcast_ref::<Column>().map(Column::index)
 }

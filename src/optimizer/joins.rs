@@ -1,4 +1,4 @@
-//! Chooses which side of a hash join builds the table, whether cores share it, and when to sort.
+//! Chooses which side of a hash join builds the table, and whether cores share it.
 
 use std::sync::Arc;
 
@@ -11,7 +11,6 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 
 use super::cardinality::Estimate;
 use crate::engine::LimitSource;
-use crate::upstream::sort_merge;
 
 /// What the hash table itself takes for each row.
 const ENTRY_BYTES: f64 = 32.0;
@@ -20,7 +19,7 @@ const MAX_SHARED_ROWS: f64 = 2e6;
 
 #[derive(Debug)]
 pub(super) struct JoinSides {
-    /// A join whose hash table would be larger sorts its sides instead, which can spill.
+    /// A larger table may spill, and each core would then have to read all of a shared one.
     max_table_bytes: Option<usize>,
     /// Whether a side of unknown size counts as too large.
     expects_the_worst: bool,
@@ -47,13 +46,8 @@ impl PhysicalOptimizerRule for JoinSides {
 
 impl JoinSides {
     pub fn new(memory_limit: Option<usize>, source: LimitSource) -> Self {
-        match source {
-            // Sorting is much slower, and estimates are often too high, so it is only for a join that cannot fit.
-            LimitSource::Default => Self { max_table_bytes: memory_limit, expects_the_worst: false },
-            LimitSource::User => {
-                Self { max_table_bytes: memory_limit.map(|bytes| bytes / 4), expects_the_worst: memory_limit.is_some() }
-            }
-        }
+        let expects_the_worst = source == LimitSource::User && memory_limit.is_some();
+        Self { max_table_bytes: memory_limit.map(|bytes| bytes / 8), expects_the_worst }
     }
 
     fn choose(&self, join: &HashJoinExec, config: &ConfigOptions) -> Result<Option<Arc<dyn ExecutionPlan>>> {
@@ -74,12 +68,9 @@ impl JoinSides {
         let swaps = config.optimizer.join_reordering && join.join_type().supports_swap() && cost(&right) < cost(&left);
         let build = if swaps { right } else { left };
 
-        // A hash table cannot spill, and building one copies its rows once.
-        if self.max_table_bytes.is_some_and(|most| table_bytes(&build) > most as f64) && !join.contains_projection() {
-            return sort_merge::instead_of(join).map(Some);
-        }
+        let may_spill = self.max_table_bytes.is_some_and(|most| table_bytes(&build) > most as f64);
         let can_partition = config.optimizer.repartition_joins && config.execution.target_partitions > 1;
-        let mode = if build.rows > MAX_SHARED_ROWS && can_partition {
+        let mode = if (may_spill || build.rows > MAX_SHARED_ROWS) && can_partition {
             PartitionMode::Partitioned
         } else {
             PartitionMode::CollectLeft

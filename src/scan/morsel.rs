@@ -8,16 +8,16 @@ use datafusion::arrow::array::{
     ArrayRef, AsArray, BooleanBufferBuilder, Int64Array, RecordBatch, RecordBatchOptions, StructArray,
 };
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::{self as arrow, DataType, Int64Type, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 
 use super::conversion::ColumnSource;
+use super::decoded::{BLOCK_ROWS, Visit, blocks_of};
 use super::file_columns::FileColumns;
 use super::parquet::{Batches, ParquetReader};
-use super::selection::{Decoding, keep_rows, scatter};
-use crate::error::{Context, Error, Result};
+use super::selection::{Decoding, Ready, keep_rows, scatter};
+use crate::error::{Context, Result};
 use crate::table::value::nullable_scalar;
 use crate::table::{Field, MetadataColumn, ScanFile};
 
@@ -86,45 +86,41 @@ fn partition_struct(field: &Field, file: &ScanFile, zone: &str) -> Result<Scalar
     Ok(ScalarValue::Struct(Arc::new(StructArray::try_new(fields, values, None)?)))
 }
 
+/// Where a morsel's first row is.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub row_group: usize,
+    /// Within the row group.
+    pub first_row: usize,
+    /// Within the file.
+    pub first_position: u64,
+}
+
 /// Some rows of one row group, and the columns decoded for them so far.
 pub(super) struct Morsel {
     reader: ParquetReader,
     slots: Arc<[Slot]>,
-    row_group: usize,
-    /// Within the row group.
-    rows: Range<usize>,
-    /// The position in the file of `rows.start`.
-    first_position: u64,
-    /// One bit for each of `rows`.
+    place: Place,
+    /// One bit for each row.
     selected: BooleanBuffer,
     held_slots: Vec<usize>,
     /// The values of `held_slots` in the selected rows.
     held: VecDeque<RecordBatch>,
     batch_size: usize,
+    visit: Visit,
 }
 
 impl Morsel {
     pub fn new(
         reader: &ParquetReader,
         slots: &Arc<[Slot]>,
-        row_group: usize,
-        rows: Range<usize>,
-        first_position: u64,
+        place: Place,
         selected: BooleanBuffer,
         batch_size: usize,
+        visit: &Visit,
     ) -> Self {
-        let (reader, slots) = (reader.clone(), Arc::clone(slots));
-        Self {
-            reader,
-            slots,
-            row_group,
-            rows,
-            first_position,
-            selected,
-            held_slots: Vec::new(),
-            held: VecDeque::new(),
-            batch_size,
-        }
+        let (reader, slots, visit) = (reader.clone(), Arc::clone(slots), visit.clone());
+        Self { reader, slots, place, selected, held_slots: Vec::new(), held: VecDeque::new(), batch_size, visit }
     }
 
     pub fn row_count(&self) -> usize {
@@ -152,7 +148,7 @@ impl Morsel {
             .copied()
             .filter(|slot| self.held_slots.contains(slot) || (inputs.contains(slot) && is_worth_holding(slot)))
             .collect();
-        let mut rows = self.read(&[inputs, &kept].concat())?;
+        let mut rows = self.read(&[inputs, &kept].concat()).await?;
         let (input_columns, kept_columns): (Vec<_>, Vec<_>) =
             (0..inputs.len() + kept.len()).partition(|index| *index < inputs.len());
 
@@ -171,31 +167,66 @@ impl Morsel {
     }
 
     /// Streams `slots` for the selected rows, and uses up the held columns.
-    pub fn read(&mut self, slots: &[usize]) -> Result<Rows> {
+    pub async fn read(&mut self, slots: &[usize]) -> Result<Rows> {
         let unread = slots.iter().filter(|slot| !self.held_slots.contains(slot));
         let roots = ColumnSource::roots(unread.filter_map(|slot| self.slots[*slot].stored()));
         let remaining = self.row_count();
         let (mut decoded, mut wanted) = (None, None);
-        if !roots.is_empty() && remaining > 0 {
-            let decoding = Decoding::new(&self.selected, self.rows.start);
-            let row_group = self.row_group..self.row_group + 1;
-            decoded = Some(self.reader.batches(&roots, row_group, Some(decoding.selection), self.batch_size)?);
+        let Place { row_group, first_row, first_position } = self.place;
+        let (cached, is_cached) = self.cached(&roots).await?;
+        let uncached: Vec<_> =
+            roots.iter().zip(&is_cached).filter(|(_, is_cached)| !**is_cached).map(|(root, _)| *root).collect();
+        if !uncached.is_empty() && remaining > 0 {
+            let decoding = Decoding::new(&self.selected, first_row);
+            decoded = Some(self.reader.batches(
+                &uncached,
+                row_group..row_group + 1,
+                Some(decoding.selection),
+                self.batch_size,
+            )?);
             wanted = decoding.wanted;
         }
         Ok(Rows {
             schema: self.schema_of(slots),
             columns: slots.iter().map(|slot| (*slot, self.held_slots.iter().position(|held| held == slot))).collect(),
             slots: Arc::clone(&self.slots),
-            path: Arc::clone(&self.reader.path),
+            reader: self.reader.clone(),
             roots,
+            is_cached,
+            cached,
             decoded,
             wanted,
-            held: std::mem::take(&mut self.held),
+            held: Ready(std::mem::take(&mut self.held).into_iter().map(|batch| (batch, None)).collect()),
             unvisited: self.selected.clone(),
-            next_position: self.first_position,
+            next_position: first_position,
             remaining,
             batch_size: self.batch_size,
         })
+    }
+
+    /// The selected rows of those columns that the cache has or takes, and which of `roots` these are.
+    async fn cached(&self, roots: &[usize]) -> Result<(Ready, Vec<bool>)> {
+        let Place { row_group, first_row, .. } = self.place;
+        let (blocks, bits): (Vec<_>, Vec<_>) = blocks_of(&self.selected, first_row).unzip();
+        let (mut columns, mut is_cached) = (Vec::new(), Vec::new());
+        for root in roots {
+            let column = self.reader.cached_blocks(row_group, *root, &blocks, &self.visit).await?;
+            is_cached.push(column.is_some());
+            columns.extend(column.map(|column| (Arc::clone(&self.reader.footer.schema().fields()[*root]), column)));
+        }
+        if columns.is_empty() {
+            return Ok((Ready::default(), is_cached));
+        }
+        let schema =
+            Arc::new(arrow::Schema::new(columns.iter().map(|(field, _)| Arc::clone(field)).collect::<arrow::Fields>()));
+        let batch = |(index, bits): (usize, Range<usize>)| {
+            let start = (first_row + bits.start) % BLOCK_ROWS;
+            let columns = columns.iter().map(|(_, blocks)| blocks[index].slice(start, bits.len())).collect();
+            let mask =
+                Some(self.selected.slice(bits.start, bits.len())).filter(|mask| mask.count_set_bits() < bits.len());
+            Ok((RecordBatch::try_new(Arc::clone(&schema), columns)?, mask))
+        };
+        Ok((Ready(bits.into_iter().enumerate().map(batch).collect::<Result<_>>()?), is_cached))
     }
 
     fn schema_of(&self, slots: &[usize]) -> SchemaRef {
@@ -211,12 +242,15 @@ pub(super) struct Rows {
     /// Each column's slot and, if it is held, its index in `held`.
     columns: Vec<(usize, Option<usize>)>,
     slots: Arc<[Slot]>,
-    path: Arc<str>,
+    reader: ParquetReader,
     roots: Vec<usize>,
+    /// For each of `roots`, whether it comes from `cached` or from `decoded`.
+    is_cached: Vec<bool>,
+    cached: Ready,
     decoded: Option<Batches>,
     /// Which of the rows still to be decoded are selected; `None` if all are.
     wanted: Option<BooleanBuffer>,
-    held: VecDeque<RecordBatch>,
+    held: Ready,
     /// The selection from `next_position` on.
     unvisited: BooleanBuffer,
     next_position: u64,
@@ -234,18 +268,19 @@ impl Rows {
         while decoded.as_ref().is_some_and(|batch| batch.num_rows() == 0) {
             decoded = self.decode().await?;
         }
-        // With nothing to decode, held batches go out as they are unless they are very small.
-        let held_rows = self.held.front().map(RecordBatch::num_rows).filter(|rows| rows * 32 >= self.batch_size);
+        // With nothing to decode, batches go out as they are unless they are small.
+        let ready_rows = self.held.next_rows(self.batch_size).or_else(|| self.cached.next_rows(self.batch_size));
         let rows =
-            decoded.as_ref().map(RecordBatch::num_rows).or(held_rows).unwrap_or(self.remaining.min(self.batch_size));
+            decoded.as_ref().map(RecordBatch::num_rows).or(ready_rows).unwrap_or(self.remaining.min(self.batch_size));
         self.remaining -= rows;
-        let held = self.take_held(rows)?;
+        let (held, cached) = (self.held.take(rows)?, self.cached.take(rows)?);
+        let [mut decoded, mut cached] = [&decoded, &cached].map(|batch| batch.iter().flat_map(RecordBatch::columns));
+        let next = |is_cached: &bool| if *is_cached { cached.next() } else { decoded.next() };
+        let arrays: Vec<_> = self.is_cached.iter().map_while(next).cloned().collect();
         let needs_positions =
             self.columns.iter().any(|(slot, _)| !matches!(self.slots[*slot].source, SlotSource::File(_)));
         let positions = self.take_positions(if needs_positions { rows } else { 0 });
-        let stored = |source: &ColumnSource| {
-            source.extract(&self.roots, decoded.as_ref().map_or(&[], RecordBatch::columns), rows)
-        };
+        let stored = |source: &ColumnSource| source.extract(&self.roots, &arrays, rows);
         let column = |(slot, held_index): &(usize, Option<usize>)| match (
             held_index.zip(held.as_ref()),
             &self.slots[*slot].source,
@@ -265,17 +300,12 @@ impl Rows {
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         let batch = columns
             .and_then(|columns| Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?));
-        batch.map(Some).context(|| format!("cannot read {}", self.path))
+        batch.map(Some).context(|| format!("cannot read {}", self.reader.path))
     }
 
     async fn decode(&mut self) -> Result<Option<RecordBatch>> {
         let Some(batches) = &mut self.decoded else { return Ok(None) };
-        let miscounted = || {
-            Error::invalid(format!(
-                "cannot read {}: its pages and its footer disagree on the number of rows",
-                self.path
-            ))
-        };
+        let miscounted = || self.reader.miscounted();
         let undecoded = self.wanted.as_ref().map_or(self.remaining, BooleanBuffer::len);
         let batch =
             batches.next().await?.filter(|batch| (1..=undecoded).contains(&batch.num_rows())).ok_or_else(miscounted)?;
@@ -283,21 +313,6 @@ impl Rows {
         let mask = wanted.slice(0, batch.num_rows());
         *wanted = wanted.slice(mask.len(), undecoded - mask.len());
         keep_rows(&batch, mask).map(Some)
-    }
-
-    fn take_held(&mut self, mut rows: usize) -> Result<Option<RecordBatch>> {
-        let mut parts = Vec::new();
-        while rows > 0
-            && let Some(batch) = self.held.pop_front()
-        {
-            let length = rows.min(batch.num_rows());
-            if length < batch.num_rows() {
-                self.held.push_front(batch.slice(length, batch.num_rows() - length));
-            }
-            parts.push(batch.slice(0, length));
-            rows -= length;
-        }
-        Ok(if parts.len() > 1 { Some(concat_batches(parts[0].schema_ref(), &parts)?) } else { parts.pop() })
     }
 
     fn take_positions(&mut self, rows: usize) -> Int64Array {

@@ -16,6 +16,7 @@ use datafusion::parquet::schema::types::ColumnDescriptor;
 use datafusion::physical_plan::metrics::Count;
 
 use super::conversion::ColumnSource;
+use super::decoded::DecodedColumns;
 use super::fetched::Fetched;
 use super::file_columns::{FileColumns, reader_schema};
 use super::footer;
@@ -27,10 +28,25 @@ use crate::table::{DeleteFile, Field, UTC};
 pub(super) struct ParquetReader {
     pub storage: Storage,
     pub path: Arc<str>,
-    pub footer: Arc<ArrowReaderMetadata>,
+    pub footer: Arc<Footer>,
     pub bytes_read: Count,
     /// `None` for a file on a disk.
     pub fetched: Option<Arc<Fetched>>,
+}
+
+/// What the cache has of a file.
+#[derive(Debug)]
+pub(super) struct Footer {
+    metadata: ArrowReaderMetadata,
+    pub decoded: DecodedColumns,
+}
+
+impl std::ops::Deref for Footer {
+    type Target = ArrowReaderMetadata;
+
+    fn deref(&self) -> &ArrowReaderMetadata {
+        &self.metadata
+    }
 }
 
 impl ParquetReader {
@@ -46,7 +62,10 @@ impl ParquetReader {
             let footer = stored.and_then(|stored| {
                 ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(reader_schema(&stored)))
             });
-            Ok((footer.context(|| format!("cannot read {path}"))?, bytes))
+            Ok((
+                Footer { metadata: footer.context(|| format!("cannot read {path}"))?, decoded: Default::default() },
+                bytes,
+            ))
         };
         Ok(Self {
             footer: storage.cached(path, size, load).await?,
@@ -70,6 +89,20 @@ impl ParquetReader {
         self.footer.metadata()
     }
 
+    /// What a row of these top-level columns takes before compression, on average.
+    pub fn row_bytes(&self, row_group: usize, roots: &[usize]) -> usize {
+        let (group, schema) = (self.metadata().row_group(row_group), self.footer.parquet_schema());
+        let read =
+            group.columns().iter().enumerate().filter(|(leaf, _)| roots.contains(&schema.get_column_root_idx(*leaf)));
+        let each =
+            read.map(|(_, chunk)| chunk.uncompressed_size().unsigned_abs() / group.num_rows().unsigned_abs().max(1));
+        usize::try_from(each.fold(1, u64::saturating_add)).unwrap_or(usize::MAX)
+    }
+
+    pub fn miscounted(&self) -> Error {
+        Error::invalid(format!("cannot read {}: its pages and its footer disagree on the number of rows", self.path))
+    }
+
     /// A leaf column as the file declares it.
     pub fn stored_column(&self, leaf: usize) -> Option<&ColumnDescriptor> {
         let schema =
@@ -85,7 +118,7 @@ impl ParquetReader {
         rows: Option<RowSelection>,
         batch_size: usize,
     ) -> Result<Batches> {
-        let mut builder = ParquetPushDecoderBuilder::new_with_metadata((*self.footer).clone())
+        let mut builder = ParquetPushDecoderBuilder::new_with_metadata(self.footer.metadata.clone())
             .with_projection(ProjectionMask::roots(self.footer.parquet_schema(), roots.iter().copied()))
             .with_row_groups(row_groups.collect())
             .with_batch_size(batch_size);

@@ -1,8 +1,10 @@
 //! Row masks: what to ask the Parquet decoder for, and how to apply the rest.
 
+use std::collections::VecDeque;
+
 use datafusion::arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch, UInt32Array};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::compute::{filter_record_batch, take_record_batch};
+use datafusion::arrow::compute::{concat_batches, filter_record_batch, take_record_batch};
 use datafusion::parquet::arrow::arrow_reader::{RowSelection, RowSelector};
 
 use crate::error::Result;
@@ -73,6 +75,40 @@ pub(super) fn keep_rows(batch: &RecordBatch, mask: BooleanBuffer) -> Result<Reco
         return Ok(take_record_batch(batch, &UInt32Array::from(rows))?);
     }
     Ok(filter_record_batch(batch, &BooleanArray::new(mask, None))?)
+}
+
+/// Batches that are decoded already, each with the mask of its wanted rows unless all are.
+#[derive(Default)]
+pub(super) struct Ready(pub VecDeque<(RecordBatch, Option<BooleanBuffer>)>);
+
+impl Ready {
+    /// The rows of the first batch, and of as many more as make up a batch that is not too small.
+    pub fn next_rows(&self, batch_size: usize) -> Option<usize> {
+        let mut rows = 0;
+        for (batch, mask) in &self.0 {
+            rows += mask.as_ref().map_or(batch.num_rows(), BooleanBuffer::count_set_bits);
+            if rows * 4 >= batch_size {
+                break;
+            }
+        }
+        (rows > 0).then(|| rows.min(batch_size))
+    }
+
+    pub fn take(&mut self, mut rows: usize) -> Result<Option<RecordBatch>> {
+        let mut parts = Vec::new();
+        while rows > 0
+            && let Some((batch, mask)) = self.0.pop_front()
+        {
+            let batch = if let Some(mask) = mask { keep_rows(&batch, mask)? } else { batch };
+            let length = rows.min(batch.num_rows());
+            if length < batch.num_rows() {
+                self.0.push_front((batch.slice(length, batch.num_rows() - length), None));
+            }
+            parts.push(batch.slice(0, length));
+            rows -= length;
+        }
+        Ok(if parts.len() > 1 { Some(concat_batches(parts[0].schema_ref(), &parts)?) } else { parts.pop() })
+    }
 }
 
 /// Lays `bits`, one for each set bit of `mask`, over those bits.

@@ -28,6 +28,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use object_store::ObjectStore;
 
 use super::condition::is_cheap;
+use super::decoded::{self, Visit};
 use super::dynamic_filter::DynamicFilter;
 use super::equality::EqualityDeletes;
 use super::filter::to_predicate;
@@ -49,6 +50,7 @@ pub(super) struct TableSource {
     pub read_order: Option<(table::Column, bool)>,
     batch_size: usize,
     equality_deletes: Arc<EqualityDeletes>,
+    visit: Visit,
     metrics: ExecutionPlanMetricsSet,
 }
 
@@ -68,6 +70,7 @@ pub(super) struct Request {
     pub predicate: Predicate,
     pub dynamic_filters: Vec<Arc<DynamicFilter>>,
     pub equality_deletes: Arc<EqualityDeletes>,
+    pub visit: Visit,
     pub batch_size: usize,
     pub read_ahead: ReadAhead,
 }
@@ -89,6 +92,7 @@ impl TableSource {
         Self {
             schema: TableSchema::builder(Arc::clone(&scan.schema)).build(),
             projection: ProjectionExprs::from_indices(columns, &scan.schema),
+            visit: Visit { time: decoded::now(), pool: Arc::clone(&scan.pool) },
             scan,
             filters,
             dynamic_filters: Vec::new(),
@@ -153,6 +157,7 @@ impl TableSource {
             small_morsels: AtomicUsize::new(0),
             dynamic_filters: self.dynamic_filters.clone(),
             equality_deletes: Arc::clone(&self.equality_deletes),
+            visit: self.visit.clone(),
             batch_size: self.batch_size,
             read_ahead: ReadAhead::new(self.scan.cores, has_limit && self.filters.is_empty()),
         })

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::datasource::listing::PartitionedFile;
@@ -17,11 +18,12 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::condition::{cheap_true_rows, is_cheap, true_rows};
 use super::conversion::ColumnSource;
+use super::decoded::blocks_of;
 use super::equality::EqualityFilter;
 use super::fetched::total_bytes;
 use super::file_columns::FileColumns;
 use super::filter::to_predicate;
-use super::morsel::{Morsel, Rows, Slot};
+use super::morsel::{Morsel, Place, Rows, Slot};
 use super::parquet::ParquetReader;
 use super::prune::Pruner;
 use super::read_ahead::pages;
@@ -34,6 +36,8 @@ use crate::table::{Positions, Predicate, ScanFile, Test, UTC};
 /// A morsel's decoded filter columns are held in memory, so its size is bounded both ways.
 const MAX_MORSEL_ROWS: usize = 1 << 19;
 const MAX_MORSEL_BYTES: usize = 64 << 20;
+/// A batch of long values has fewer rows.
+const MAX_BATCH_BYTES: usize = 4 << 20;
 const MAX_SMALL_MORSELS: usize = 6;
 /// Smaller row groups aren't shared between splits, as each split decodes the dictionaries anew.
 const MIN_SHARED_ROW_GROUP_ROWS: u64 = 200_000;
@@ -81,6 +85,8 @@ struct RowRange {
     /// The position in the file of the row group's first row.
     group_start: u64,
     rows: Range<usize>,
+    /// Of the columns that are read.
+    row_bytes: usize,
 }
 
 impl SplitReader {
@@ -169,8 +175,11 @@ impl SplitReader {
                 let length = self.reader.metadata().row_group(row_group).num_rows() as usize;
                 let rows = pruner.matching_rows(&predicate, &(0..length));
                 if rows.count_set_bits() > 0 {
-                    early.extend(pages(&self.reader, row_group, &roots(true), &rows));
-                    late.extend(pages(&self.reader, row_group, &roots(false), &rows));
+                    let blocks: Vec<_> = blocks_of(&rows, 0).map(|(block, _)| block).collect();
+                    for (ranges, mut roots) in [(&mut early, roots(true)), (&mut late, roots(false))] {
+                        roots.retain(|root| !self.reader.footer.decoded.has(row_group, *root, &blocks));
+                        ranges.extend(pages(&self.reader, row_group, &roots, &rows));
+                    }
                 }
             }
         }
@@ -224,14 +233,14 @@ impl SplitReader {
                 self.request.read_ahead.record(candidates, morsel.row_count());
                 // A morsel is bounded, so the scan reports its memory and leaves spilling to others.
                 self.reservation.resize(morsel.memory_size());
-                return morsel.read(&self.request.output).map(Some);
+                return morsel.read(&self.request.output).await.map(Some);
             }
         }
         Ok(None)
     }
 
     /// The rows that statistics and deleted positions leave.
-    async fn select(&mut self, RowRange { row_group, group_start, rows }: RowRange) -> Option<Morsel> {
+    async fn select(&mut self, RowRange { row_group, group_start, rows, row_bytes }: RowRange) -> Option<Morsel> {
         let predicate = self.request.current_predicate();
         let pruner = Pruner { file: &self.file, reader: &self.reader, columns: &self.columns, row_group };
         let might_match = pruner.row_group_might_match(&predicate) && pruner.blooms_might_match(&predicate).await;
@@ -251,8 +260,9 @@ impl SplitReader {
         } else {
             &in_pages & &live_rows(&self.deleted, first_position, rows.len())
         };
-        let morsel =
-            Morsel::new(&self.reader, &self.slots, row_group, rows, first_position, selected, self.request.batch_size);
+        let batch_size = self.request.batch_size.min(MAX_BATCH_BYTES / row_bytes).max(1);
+        let place = Place { row_group, first_row: rows.start, first_position };
+        let morsel = Morsel::new(&self.reader, &self.slots, place, selected, batch_size, &self.request.visit);
         self.counters.deleted_rows.add(candidates - morsel.row_count());
         Some(morsel)
     }
@@ -270,7 +280,9 @@ impl SplitReader {
             self.counters.deleted_rows.add(before - morsel.row_count());
         }
         let [cheap, costly] = request.filters.clone().map(|filter| filter.map(|filter| (filter, None)));
-        let dynamic = request.dynamic_filters.iter().filter_map(|filter| Some((filter.take_turn()?, Some(filter))));
+        let mut dynamic: Vec<_> = request.dynamic_filters.iter().collect();
+        dynamic.sort_by_cached_key(|filter| filter.passing());
+        let dynamic = dynamic.into_iter().filter_map(|filter| Some((filter.take_turn()?, Some(filter))));
         let stages = cheap.into_iter().chain(costly).chain(dynamic);
         let stages: Vec<_> = stages.map(|(expr, dynamic)| (self.slots_of(&expr), expr, dynamic)).collect();
         for (index, (inputs, expr, dynamic)) in stages.iter().enumerate() {
@@ -284,7 +296,12 @@ impl SplitReader {
             let expr = reassign_expr_columns(Arc::clone(expr), &schema)?;
             let before = morsel.row_count();
             let test = if is_cheap(&expr) { cheap_true_rows } else { true_rows };
-            morsel.narrow(inputs, &needed_later, |batch| test(&expr, batch)).await?;
+            let test = |batch: &RecordBatch| match test(&expr, batch) {
+                // A join's key may be a cast that fails on a row which would never reach that join.
+                Err(_) if dynamic.is_some() => Ok(BooleanBuffer::new_set(batch.num_rows())),
+                verdict => verdict,
+            };
+            morsel.narrow(inputs, &needed_later, test).await?;
             dynamic.inspect(|filter| filter.record(before, morsel.row_count()));
             self.counters.filtered_rows.add(before - morsel.row_count());
         }
@@ -322,7 +339,6 @@ fn row_ranges(reader: &ParquetReader, file: &ScanFile, bytes: &Range<u64>, roots
     let row_at = |byte: u64| {
         (u128::from(byte.min(file.size)) * u128::from(file.record_count) / u128::from(file.size.max(1))) as u64
     };
-    let schema = reader.footer.parquet_schema();
     let mut ranges = VecDeque::new();
     let mut group_start = 0;
     for (row_group, group) in metadata.row_groups().iter().enumerate() {
@@ -335,18 +351,15 @@ fn row_ranges(reader: &ParquetReader, file: &ScanFile, bytes: &Range<u64>, roots
             row if row * 2 < length => 0,
             _ => length as usize,
         };
-        let read =
-            group.columns().iter().enumerate().filter(|(leaf, _)| roots.contains(&schema.get_column_root_idx(*leaf)));
-        let row_bytes = read
-            .map(|(_, chunk)| chunk.uncompressed_size().unsigned_abs() / length.max(1))
-            .fold(1, u64::saturating_add);
-        let most_rows = (MAX_MORSEL_BYTES / row_bytes as usize).clamp(1024, MAX_MORSEL_ROWS);
+        let row_bytes = reader.row_bytes(row_group, roots);
+        let most_rows = (MAX_MORSEL_BYTES / row_bytes).clamp(64, MAX_MORSEL_ROWS);
         let (start, end) = (edge(bytes.start), edge(bytes.end));
         let step = end.saturating_sub(start).div_ceil(end.saturating_sub(start).div_ceil(most_rows).max(1)).max(1);
         ranges.extend((start..end).step_by(step).map(|first| RowRange {
             row_group,
             group_start,
             rows: first..end.min(first + step),
+            row_bytes,
         }));
         group_start += length;
     }

@@ -8,6 +8,7 @@ mod export;
 mod lease;
 mod local;
 pub(crate) mod location;
+mod pool;
 mod properties;
 mod router;
 mod turn;
@@ -33,6 +34,7 @@ pub(crate) use bucket::{AwsIdentity, MAX_PAUSE, Meter, ODD_KEY, is_folder, is_fo
 pub(crate) use export::{Export, HIVE_NULL, NULL_STAND_IN};
 pub(crate) use lease::{Grant, Vendor};
 pub(crate) use local::LocalFileIo;
+pub(crate) use pool::{Age, Evictable, LendingPool};
 pub(crate) use properties::StorageProperties;
 pub(crate) use turn::Turn;
 pub(crate) use written::{Syncing, Written};

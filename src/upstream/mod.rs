@@ -30,7 +30,6 @@ mod rules;
 mod shield;
 mod simplifier;
 pub(crate) mod sliding_frames;
-pub(crate) mod sort_merge;
 mod stacked_windows;
 #[cfg(all(test, feature = "slt"))]
 mod tests;
@@ -47,15 +46,13 @@ pub(crate) use self::deep_projections::DeepProjections;
 pub(crate) use self::derived_keys::without_derived_keys;
 pub(crate) use self::empty_subqueries::EmptySubqueries;
 use self::fence::{Fenced, Unless};
+pub(crate) use self::forget::ForgetExec;
 use self::rules::Rule;
 pub(crate) use self::rules::{Failures, Stock, count_parts, rewrite_expressions};
 pub(crate) use self::shield::Shield;
 pub(crate) use self::simplifier::Shields;
 #[cfg(feature = "distributed")]
-pub(crate) use self::{
-    forget::{ForgetExec, Kept},
-    shield::ShieldFunction,
-};
+pub(crate) use self::{forget::Kept, shield::ShieldFunction};
 
 type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 

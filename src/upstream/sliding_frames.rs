@@ -46,6 +46,11 @@ pub(crate) fn sliding(function: &Arc<AggregateUDF>) -> Option<Arc<AggregateUDF>>
     subtracts.then(|| Arc::new(Sliding(Arc::clone(function)).into()))
 }
 
+/// DataFusion's function, where this is ours for it.
+pub(crate) fn unwrapped(function: &AggregateUDF) -> &AggregateUDF {
+    function.inner().downcast_ref::<Sliding>().map_or(function, |sliding| &sliding.0)
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Sliding(Arc<AggregateUDF>);
 

@@ -26,6 +26,11 @@ use super::forget::{Equalities, ForgetExec, Kept};
 /// their input again when they run.
 pub(super) const FENCE: Fence = Fence {
     over: |plan| match kept_of_output(plan) {
+        // Our hash join gives its rows in another order if it spills.
+        _ if plan.is::<HashJoinExec>() => {
+            let join = with_doubted_inputs(plan)?.unwrap_or_else(|| Arc::clone(plan));
+            ForgetExec::over(join, BUILT).map(Some)
+        }
         Some(kept) => ForgetExec::over(Arc::clone(plan), kept).map(Some),
         None if plan.is::<OutputRequirementExec>() => with_own_order(plan),
         None => with_doubted_inputs(plan),
@@ -39,7 +44,7 @@ pub(super) const FENCE: Fence = Fence {
 
 /// An outer join adds NULLs, so a constant column of its input may not stay constant.
 const PADDED: Kept = Kept { equalities: Equalities::OfColumns, orders_of: 0..0, ranks: 0 };
-/// Rows that tie in the probe side's order are not in the build side's.
+/// Rows that tie in the probe side's order are not in the build side's, though DataFusion says so.
 const BUILT: Kept = Kept { equalities: Equalities::All, orders_of: 0..0, ranks: 0 };
 
 /// The query's last sort has no finer one above it.
@@ -55,7 +60,6 @@ fn with_doubted_inputs(plan: &Plan) -> Result<Option<Plan>> {
         .or(plan.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type()))
         .or(plan.downcast_ref::<PiecewiseMergeJoinExec>().map(PiecewiseMergeJoinExec::join_type));
     let sides = match kind {
-        Some(JoinType::Inner) if hashed.is_some() => [Some(BUILT), None],
         Some(JoinType::Left) => [None, Some(PADDED)],
         Some(JoinType::Right) => [Some(PADDED), None],
         Some(JoinType::Full) => [Some(PADDED), Some(PADDED)],

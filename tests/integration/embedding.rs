@@ -139,7 +139,6 @@ async fn under_a_memory_limit_a_stream_builds_no_hash_table() {
     assert!(lake.run(&format!("EXPLAIN {merge}")).await.concat().contains("join_type=Right"));
     lake.session.register_stream("more", stream(vec![people(&[2, 3], "a")])).unwrap();
     let join = "SELECT id FROM news JOIN more USING (id)";
-    assert!(lake.run(&format!("EXPLAIN {join}")).await.concat().contains("SortMergeJoin"));
     assert_eq!(lake.run(join).await, ["2"]);
 }
 

@@ -1,55 +1,18 @@
-//! How joins are planned. One that a memory limit turns into a sort-merge join gives the rows of a hash join.
-
-use std::fmt;
-use std::sync::Arc;
-
-use nunatak::datafusion::error::Result;
-use nunatak::datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
-use nunatak::datafusion::execution::runtime_env::RuntimeEnvBuilder;
+//! How joins are planned. One that spills gives the rows that DataFusion's sort-merge join gives.
 
 use crate::support::{Lake, state};
-
-/// Claims to be too small for any hash table, and refuses nothing.
-#[derive(Debug)]
-struct Tiny;
-
-impl fmt::Display for Tiny {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl MemoryPool for Tiny {
-    fn name(&self) -> &str {
-        "tiny"
-    }
-
-    fn grow(&self, _: &MemoryReservation, _: usize) {}
-
-    fn shrink(&self, _: &MemoryReservation, _: usize) {}
-
-    fn try_grow(&self, _: &MemoryReservation, _: usize) -> Result<()> {
-        Ok(())
-    }
-
-    fn reserved(&self) -> usize {
-        0
-    }
-
-    fn memory_limit(&self) -> MemoryLimit {
-        MemoryLimit::Finite(1)
-    }
-}
 
 const TABLES: &str = "
     CREATE TABLE large AS SELECT value % 300 AS id, nullif(value % 7, 3) AS k, 'l' || (value % 5) AS s, value AS n FROM range(400);
     CREATE TABLE small AS SELECT value AS n, 's' || (value % 3) AS s, nullif(value % 4, 1) AS k, value * 7 AS id FROM range(60)";
 
+/// The first has no memory for a hash table. The second joins by sorting.
 async fn lakes() -> (Lake, Lake) {
-    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Tiny)).build_arc().unwrap();
-    let (sorting, hashing) = (Lake::with_state(state().with_runtime_env(runtime)), Lake::new());
-    tokio::join!(sorting.run(TABLES), hashing.run(TABLES));
-    (sorting, hashing)
+    let (spilling, sorting) = (Lake::without_memory_for(state(), "HashJoinInput"), Lake::new());
+    tokio::join!(spilling.run(TABLES), sorting.run(TABLES));
+    spilling.run("SET datafusion.execution.batch_size = 16").await;
+    sorting.run("SET datafusion.optimizer.prefer_hash_join = false").await;
+    (spilling, sorting)
 }
 
 async fn sorted(lake: &Lake, query: &str) -> Vec<String> {
@@ -63,7 +26,7 @@ const CONDITIONS: [&str; 3] = ["a.id = b.id", "a.id = b.id AND a.k < b.k", "a.id
 
 #[tokio::test(flavor = "multi_thread")]
 async fn queries() {
-    let (sorting, hashing) = lakes().await;
+    let (spilling, sorting) = lakes().await;
     for ((a, b), on) in SIDES.into_iter().flat_map(|sides| CONDITIONS.map(|on| (sides, on))) {
         let joins = ["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"].into_iter().flat_map(|join| {
             ["a.id, b.id", "a.n, a.id, b.id, b.n"]
@@ -72,27 +35,58 @@ async fn queries() {
         let subqueries = ["EXISTS", "NOT EXISTS", "a.k = 2 OR EXISTS"]
             .map(|test| format!("SELECT a.id, a.n FROM {a} a WHERE {test} (SELECT 1 FROM {b} b WHERE {on})"));
         for query in joins.chain(subqueries) {
-            assert!(sorting.run(&format!("EXPLAIN {query}")).await.concat().contains("SortMergeJoin"), "{query}");
-            assert_eq!(sorted(&sorting, &query).await, sorted(&hashing, &query).await, "{query}");
+            assert!(spilling.metric(&query, "spill_count").await.0 > 0, "{query}");
+            assert_eq!(sorted(&sorting, &query).await, sorted(&spilling, &query).await, "{query}");
         }
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn changes() {
-    let (sorting, hashing) = lakes().await;
+    let (spilling, sorting) = lakes().await;
     for change in [
         "MERGE INTO large a USING small b ON a.id = b.id AND a.k < b.k WHEN MATCHED THEN UPDATE SET n = -b.n",
         "MERGE INTO large a USING small b ON a.id = b.id AND a.k > b.k WHEN MATCHED THEN DELETE \
          WHEN NOT MATCHED THEN INSERT * WHEN NOT MATCHED BY SOURCE AND a.k = 0 THEN UPDATE SET s = 'alone'",
         "DELETE FROM small a WHERE EXISTS (SELECT 1 FROM large b WHERE a.id = b.id AND a.k > b.k)",
     ] {
-        assert!(sorting.run(&format!("EXPLAIN {change}")).await.concat().contains("SortMergeJoin"), "{change}");
-        tokio::join!(sorting.run(change), hashing.run(change));
+        assert!(spilling.metric(change, "spill_count").await.0 > 0, "{change}");
+        sorting.run(change).await;
         for table in ["FROM large", "FROM small"] {
-            assert_eq!(sorted(&sorting, table).await, sorted(&hashing, table).await, "{change}");
+            assert_eq!(sorted(&sorting, table).await, sorted(&spilling, table).await, "{change}");
         }
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_key_with_more_rows_than_fit_is_joined_in_parts() {
+    let (spilling, _) = lakes().await;
+    let side = "(SELECT value AS n, value / 60 AS k FROM range(61))";
+    let query =
+        format!("SELECT count(*), count(a.n), count(b.n) FROM {side} a FULL JOIN {side} b ON a.k = b.k AND a.n < b.n");
+    assert_eq!(spilling.one(&query).await, "1774 1772 1772");
+}
+
+/// Each row has 50,000 matches, so going through them all would take hours.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_semi_join_does_not_visit_every_match() {
+    let query = "SELECT count(*) FROM range(150000) a WHERE value % 3 IN (SELECT value % 2 FROM range(100000))";
+    assert_eq!(Lake::new().one(query).await, "100000");
+}
+
+#[tokio::test]
+async fn the_join_that_drops_most_rows_goes_first() {
+    let lake = Lake::new();
+    lake.run(
+        "CREATE TABLE a AS SELECT value AS id, value % 10 AS k FROM range(3000);
+         CREATE TABLE b AS SELECT value % 10 AS k FROM range(2000);
+         CREATE TABLE c AS SELECT value * 1000 AS id FROM range(2)",
+    )
+    .await;
+    let query = "SELECT count(*) FROM a JOIN b ON a.k = b.k JOIN c ON a.id = c.id";
+    assert_eq!(lake.one(query).await, "400");
+    let plan = lake.physical_plan(query).await;
+    assert!(plan.find("on=[(k") < plan.find("on=[(id") && plan.contains("on=[(k"), "{plan}");
 }
 
 #[tokio::test]

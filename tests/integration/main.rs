@@ -25,6 +25,7 @@ mod long_statements;
 mod processes;
 mod pruning;
 mod random;
+mod saved_work;
 mod sessions;
 mod shell;
 mod slt;

@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 
 use nunatak::datafusion::arrow::array::{Array, RecordBatch};
 use nunatak::datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use nunatak::datafusion::common::resources_err;
 use nunatak::datafusion::dataframe::DataFrame;
 use nunatak::datafusion::execution::SessionStateBuilder;
+use nunatak::datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
+use nunatak::datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use nunatak::datafusion::physical_plan::metrics::MetricValue;
-use nunatak::datafusion::physical_plan::{ExecutionPlan, collect};
+use nunatak::datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use nunatak::datafusion::prelude::SessionConfig;
 use nunatak::{Error, Result, Session};
 
@@ -55,6 +58,34 @@ pub fn copy_folder(from: &Path, to: &Path) {
     }
 }
 
+/// Refuses the consumer of this name everything, and the others nothing.
+#[derive(Debug)]
+struct Refusing(&'static str);
+
+impl std::fmt::Display for Refusing {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl MemoryPool for Refusing {
+    fn name(&self) -> &str {
+        "refusing"
+    }
+
+    fn grow(&self, _: &MemoryReservation, _: usize) {}
+
+    fn shrink(&self, _: &MemoryReservation, _: usize) {}
+
+    fn try_grow(&self, reservation: &MemoryReservation, _: usize) -> nunatak::datafusion::error::Result<()> {
+        if reservation.consumer().name() == self.0 { resources_err!("no memory for {}", self.0) } else { Ok(()) }
+    }
+
+    fn reserved(&self) -> usize {
+        0
+    }
+}
+
 pub struct Lake {
     pub session: Session,
     pub folder: PathBuf,
@@ -70,6 +101,11 @@ impl Lake {
         let owner = tempfile::tempdir().unwrap();
         let folder = owner.path().canonicalize().unwrap();
         Self { session: Session::with_state(&folder, state.build()).unwrap(), folder, _owner: Some(owner) }
+    }
+
+    pub fn without_memory_for(state: SessionStateBuilder, consumer: &'static str) -> Self {
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(std::sync::Arc::new(Refusing(consumer)));
+        Self::with_state(state.with_runtime_env(runtime.build_arc().unwrap()))
     }
 
     pub fn at(folder: &Path) -> Self {
@@ -112,6 +148,11 @@ impl Lake {
     /// Plans a statement against the table as it is now, to be run later.
     pub async fn prepare(&self, statement: &str) -> DataFrame {
         self.session.sql(statement).await.unwrap()
+    }
+
+    pub async fn physical_plan(&self, query: &str) -> String {
+        let plan = self.prepare(query).await.create_physical_plan().await.unwrap();
+        displayable(plan.as_ref()).indent(false).to_string()
     }
 
     /// A scan metric of a query: how many were kept and of how many, or a count twice.

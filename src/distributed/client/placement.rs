@@ -22,6 +22,7 @@ use super::stages::{is_gather, partitions};
 use super::{Client, Plan};
 use crate::distributed::wire::{self, STOCK};
 use crate::files::Listed;
+use crate::optimizer::{OwnExec, with_own_operators};
 
 /// Nodes whose partition `n` needs only partition `n` of each input, or the whole of one that has
 /// just one; and the exchanges, at which stages are cut.
@@ -150,7 +151,7 @@ impl Placement {
         obstacles.extend(node.obstacle.filter(|obstacle| !obstacles.contains(obstacle)));
         let is_regrouped = is_exchange(&node.plan);
         let children = node.children.into_iter().map(|child| self.place(child, is_regrouped, obstacles));
-        replace_children_if_necessary(node.plan, children.collect::<Result<_>>()?)
+        replace_children_if_necessary(node.plan, children.collect::<Result<_>>()?).map(OwnExec::over)
     }
 }
 
@@ -182,11 +183,13 @@ impl PhysicalOptimizerRule for Placement {
         // An application's table may have had a plan made and placed for its own scan.
         let unmarked = |plan: Plan| match plan.children()[..] {
             [input] if plan.is::<ClusterExec>() || plan.is::<ClientExec>() => Ok(Transformed::yes(Arc::clone(input))),
+            // DataFusion's node travels, and the executor puts our operator round it again.
+            _ if let Some(own) = plan.downcast_ref::<OwnExec>() => Ok(Transformed::yes(Arc::clone(&own.stock))),
             _ => Ok(Transformed::no(Arc::clone(&plan))),
         };
         let plan = plan.transform_up(unmarked)?.data;
         if !has_work(&plan) {
-            return Ok(ClientExec::over(plan, vec!["it reads no table".to_owned()]));
+            return Ok(ClientExec::over(with_own_operators(plan)?, vec!["it reads no table".to_owned()]));
         }
         let runtime =
             RuntimeEnv { object_store_registry: self.0.storage.registry(), ..(**STOCK.runtime_env()).clone() };

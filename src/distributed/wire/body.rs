@@ -77,7 +77,7 @@ impl Body {
             let source = lists.as_deref().map(Source::FileLists).or(rows.map(Source::Rows));
             plans.push(node.decode(children, source, storage, &converter)?);
         }
-        Ok((crate::write::only_child(plans)?, Arc::clone(&context)))
+        Ok((crate::optimizer::with_own_operators(crate::write::only_child(plans)?)?, Arc::clone(&context)))
     }
 }
 

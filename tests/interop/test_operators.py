@@ -1,0 +1,64 @@
+"""Our joins, sorts, windows and aggregates give DuckDB's rows, in memory and when they spill."""
+
+import os
+import re
+import subprocess
+
+import duckdb
+import pytest
+
+import operators
+
+SEED, COUNT = int(os.environ.get("NUNATAK_SEED", "0")), int(os.environ.get("NUNATAK_QUERIES", "60"))
+# Small batches put many of their edges inside partitions and groups.
+WAYS = {
+    "in-memory": (["--threads", "2"], 1000),
+    "one-thread": (["--threads", "1"], 8192),
+    "spilling": (["--threads", "3", "--memory-limit", "4M"], 300),
+}
+
+
+def run(warehouse, way, statements):
+    options, batch_size = WAYS[way]
+    script = warehouse.parent / f"{way}.sql"
+    script.write_text(";\n".join([f"SET datafusion.execution.batch_size = {batch_size}", *statements]))
+    command = [os.environ["NUNATAK"], warehouse, "--format", "csv", *options, "-f", script]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="module")
+def warehouse(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("operators") / "warehouse"
+    made = run(folder, "one-thread", operators.tables())
+    assert made.returncode == 0, made.stderr
+    return folder
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_random_queries(warehouse, way):
+    generator = operators.Generator(f"{way} {SEED}")
+    queries = [generator.query() for _ in range(COUNT)]
+    with duckdb.connect(config={"threads": 1}) as duck:
+        for statement in operators.tables():
+            duck.execute(statement)
+        expected = [",".join(map(str, duck.sql(query).fetchone())) for query in queries]
+    result = run(warehouse, way, queries)
+    ours = re.findall(r"^\d+,-?\d+,-?\d+$", result.stdout, re.MULTILINE)
+    faults = [f"{query}\nDuckDB {a}, we {b}" for query, a, b in zip(queries, expected, ours, strict=False) if a != b]
+    assert not faults, "\n\n".join(faults)
+    assert result.returncode == 0, f"{queries[len(ours)]}\n{result.stderr}"
+    assert len(ours) == COUNT
+
+
+@pytest.mark.parametrize(
+    ("node", "query"),
+    [
+        ("HashJoinExec", "SELECT max(x.pad), max(y.pad) FROM facts x JOIN events y ON x.k = y.k"),
+        ("AggregateExec: mode=Final", "SELECT count(DISTINCT pad) FROM facts"),
+        ("SortExec", "SELECT max(pad), max(r) FROM (SELECT pad, rank() OVER (ORDER BY n) AS r FROM facts)"),
+        ("WindowAggExec", "SELECT max(pad), max(r) FROM (SELECT pad, sum(n) OVER () AS r FROM facts)"),
+    ],
+)
+def test_the_limit_makes_these_tables_spill(warehouse, node, query):
+    plan = run(warehouse, "spilling", [f"EXPLAIN ANALYZE {query}"])
+    assert re.search(rf"{node}.*spill_count=[1-9]", plan.stdout), plan.stdout + plan.stderr
