@@ -23,7 +23,25 @@ pub(super) struct Stats {
     pub add: Arc<FileAction>,
     pub columns: Arc<Columns>,
     pub record_count: u64,
-    pub known: Mutex<HashMap<i32, ColumnStats>>,
+    pub known: Mutex<Known>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Known {
+    columns: HashMap<i32, ColumnStats>,
+    /// Kept only once many columns have been asked for, since a filter on a few is run over many files.
+    parsed: Option<Box<Parsed>>,
+}
+
+const MAX_PARSES: usize = 4;
+
+/// By the physical name of a top-level column.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Parsed {
+    null_count: Option<HashMap<String, Box<RawValue>>>,
+    min_values: Option<HashMap<String, Box<RawValue>>>,
+    max_values: Option<HashMap<String, Box<RawValue>>>,
 }
 
 pub(super) fn record_count(file: &FileAction) -> Option<u64> {
@@ -51,21 +69,23 @@ fn bound(raw: &RawValue, ty: &Primitive, outward: i128) -> Option<Value> {
 }
 
 impl Stats {
-    fn read(&self, column: &Column) -> Option<ColumnStats> {
+    fn read(&self, column: &Column, all: &Parsed) -> Option<ColumnStats> {
         let path = struct_path(&self.columns.schema.fields, column.id)?;
-        let all: Object = serde_json::from_str(self.add.stats.as_ref()?).ok()?;
-        let find = |kind: &str| {
-            path.iter().try_fold(*all.get(kind)?, |raw, (_, field)| {
+        let ((_, top), inner) = path.split_first()?;
+        let find = |kind: &'_ Option<HashMap<String, Box<RawValue>>>| -> Option<Box<RawValue>> {
+            let outer = &**kind.as_ref()?.get(self.columns.physical_name(top.id))?;
+            let found = inner.iter().try_fold(outer, |raw, (_, field)| {
                 serde_json::from_str::<Object>(raw.get()).ok()?.get(self.columns.physical_name(field.id)).copied()
-            })
+            });
+            found.map(ToOwned::to_owned)
         };
-        let nulls = find("nullCount").and_then(|raw| raw.get().parse().ok());
+        let nulls = find(&all.null_count).and_then(|raw| raw.get().parse().ok());
         // A float's shortest digits are another number as a double.
         let was_float = self.columns.was_float(column.id);
-        let edge = |kind, outward| bound(find(kind).filter(|_| !was_float)?, &column.ty, outward);
+        let edge = |kind, outward| bound(&find(kind).filter(|_| !was_float)?, &column.ty, outward);
         Some(
             ColumnStats::from_counts(Some(self.record_count), nulls, None)
-                .with_bounds(edge("minValues", -1), edge("maxValues", 1)),
+                .with_bounds(edge(&all.min_values, -1), edge(&all.max_values, 1)),
         )
     }
 }
@@ -76,7 +96,15 @@ impl FileStats for Stats {
         if self.columns.schema.field(column.id).and_then(|field| field.ty.as_primitive()) != Some(&column.ty) {
             return ColumnStats::default();
         }
-        self.known.lock().entry(column.id).or_insert_with(|| self.read(column).unwrap_or_default()).clone()
+        let Known { columns, parsed } = &mut *self.known.lock();
+        if let Some(known) = columns.get(&column.id) {
+            return known.clone();
+        }
+        let all = parsed.take().or_else(|| serde_json::from_str(self.add.stats.as_ref()?).ok());
+        let stats = all.as_ref().and_then(|all| self.read(column, all)).unwrap_or_default();
+        columns.insert(column.id, stats.clone());
+        *parsed = all.filter(|_| columns.len() >= MAX_PARSES);
+        stats
     }
 
     fn column_size(&self, _id: i32) -> Option<u64> {

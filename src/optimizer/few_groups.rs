@@ -28,8 +28,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::distinct_views::number_rows;
+use super::operators::OwnExec;
 
-/// Past this, DataFusion's operator takes over. It can give memory back, and this one cannot.
+/// Past this, the usual operator takes over. It can give memory back, and this one cannot.
 const MAX_GROUPS: usize = 1024;
 
 #[derive(Debug)]
@@ -87,7 +88,7 @@ fn evaluate(exprs: &[Arc<dyn PhysicalExpr>], batch: &RecordBatch) -> Result<Vec<
     exprs.iter().map(|expr| expr.evaluate(batch)?.into_array(batch.num_rows())).collect()
 }
 
-/// Aggregates `input` while its groups are few, and leaves the rest to DataFusion. A group may
+/// Aggregates `input` while its groups are few, and leaves the rest to the usual operator. A group may
 /// come out twice, which the final aggregate mends.
 async fn aggregate(
     plan: Arc<AggregateExec>,
@@ -111,7 +112,7 @@ async fn aggregate(
             let unread = RecordBatchStreamAdapter::new(Arc::clone(&schema), stream::iter([Ok(batch)]).chain(input));
             let unread = Arc::new(Unread(Arc::clone(&schema), Mutex::new(Some(Box::pin(unread)))));
             let unread = StreamingTableExec::try_new(schema, vec![unread], None, [], false, None)?;
-            rest = Some(with_input(&plan, vec![Arc::new(unread)])?.execute(0, Arc::clone(&context))?);
+            rest = Some(OwnExec::over(with_input(&plan, vec![Arc::new(unread)])?).execute(0, Arc::clone(&context))?);
             break;
         };
         groups.intern(&take_arrays(&keys, &UInt32Array::from(first_rows), None)?, &mut group_of_number)?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use nunatak::datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryConsumer, MemoryPool};
 use nunatak::datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use nunatak::datafusion::physical_plan::common::collect;
 
 use crate::support::{Lake, state};
 
@@ -48,6 +49,21 @@ async fn a_filtered_rank_drops_rows_before_the_sort() {
         assert_eq!(lake.run(query).await, ["97", "98"]);
         assert!(lake.physical_plan(query).await.contains("first_rows=1"));
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_output_of_a_repartition_that_falls_behind_gets_all_its_rows_from_disk() {
+    let lake = Lake::without_memory_for(state(), "Repartition");
+    lake.run("SET datafusion.execution.batch_size = 50").await;
+    let frame = lake.prepare("SELECT DISTINCT value * 7 % 5003 FROM range(20000)").await;
+    let (context, plan) = (Arc::new(frame.task_ctx()), frame.create_physical_plan().await.unwrap());
+    let mut rows = 0;
+    for partition in 0..4 {
+        let batches = collect(plan.execute(partition, Arc::clone(&context)).unwrap()).await.unwrap();
+        rows += batches.iter().map(|batch| batch.num_rows()).sum::<usize>();
+    }
+    assert_eq!(rows, 5003);
+    assert!(plan.children()[0].metrics().unwrap().spill_count().unwrap() > 0);
 }
 
 async fn bytes_of_three_runs(lake: &Lake, query: &str) -> [usize; 3] {

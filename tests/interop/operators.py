@@ -1,4 +1,4 @@
-"""Random queries on tables that are large enough to reach our own operators, the choice of a join order, and spilling."""
+"""Random queries on tables that are large enough for the choice of a join order, and for spilling."""
 
 import random
 
@@ -8,8 +8,9 @@ KEYS = ["k", "sparse", "far", "word", "half"]
 COLUMNS = """
     CAST(i AS BIGINT) AS id, CAST(nullif(k, 3) AS INT) AS k, CAST(nullif(k, 5) * 1009 - 70000 AS BIGINT) AS sparse,
     CAST(nullif(k, 7) - 400 AS BIGINT) * 1000000007000 AS far, 'a word that is long ' || nullif(k, 9) AS word,
-    CAST(nullif(k, 11) AS DOUBLE) / 2 AS half, CAST(i * 7 % 40 AS INT) AS shop, CAST(nullif(i * 31 % 11, 4) AS INT) AS few,
-    CAST(nullif(i * 7919 % 1013, 8) AS BIGINT) AS n, repeat('padding ', 20) || i AS pad
+    CAST(nullif(k, 11) AS DOUBLE) / 2 AS half, CAST(i * 7 % 40 AS INT) AS shop,
+    CAST(nullif(i * 31 % 11, 4) AS INT) AS few, CAST(nullif(i * 7919 % 1013, 8) AS BIGINT) AS n,
+    repeat('padding ', 20) || i AS pad
 """
 
 
@@ -37,7 +38,7 @@ class Generator:
 
     def query(self):
         forms = [self.join, self.join, self.subquery, self.star, self.window, self.window, self.first_rows]
-        return digest(self.pick(*forms, self.sorted, self.rollup, self.distinct, self.shared)())
+        return digest(self.pick(*forms, self.sorted, self.grouped, self.rollup, self.distinct, self.shared)())
 
     def condition(self):
         keys = self.random.sample([*KEYS, "few"][: self.pick(5, 6)], 2)
@@ -67,7 +68,8 @@ class Generator:
         other = self.pick("true", "e.n < f.n", "f.n % s.id > 2", "i.n <> s.n")
         return (
             f"SELECT f.id + i.id, e.id + s.id FROM facts f JOIN events e ON f.{self.pick('k', 'sparse')} = e.k "
-            f"JOIN items i ON i.id = {self.pick('e.n', 'f.n', 'f.k')} JOIN shops s ON s.id = {self.pick('e', 'f')}.shop "
+            f"JOIN items i ON i.id = {self.pick('e.n', 'f.n', 'f.k')} "
+            f"JOIN shops s ON s.id = {self.pick('e', 'f')}.shop "
             f"WHERE s.id {self.pick('= 7', 'BETWEEN 7 AND 9')} AND i.id < {self.pick(30, 500)} AND {other}"
         )
 
@@ -83,8 +85,12 @@ class Generator:
 
         def call():
             value = self.pick("n", "few", "half")
-            aggregate = f"{self.pick('sum', 'count', 'min', 'max')}({value})" + self.pick("", "", " FILTER (WHERE k > 9)")
-            shift = f"{self.pick('lag', 'lead')}(n{self.pick('', ', 3', ', 700, -5')}) OVER ({partition} ORDER BY {total})"
+            aggregate = f"{self.pick('sum', 'count', 'min', 'max')}({value})" + self.pick(
+                "", "", " FILTER (WHERE k > 9)"
+            )
+            shift = (
+                f"{self.pick('lag', 'lead')}(n{self.pick('', ', 3', ', 700, -5')}) OVER ({partition} ORDER BY {total})"
+            )
             return self.pick(
                 f"row_number() OVER ({partition} ORDER BY {total})",
                 f"{self.pick('rank', 'dense_rank')}() OVER ({partition} ORDER BY {ties})",
@@ -108,6 +114,14 @@ class Generator:
         limit = self.pick("LIMIT 10500", "LIMIT 9000 OFFSET 2000")
         return f"SELECT id, length(pad) FROM (SELECT * FROM facts ORDER BY {self.order(True)} {limit}) s"
 
+    def grouped(self):
+        keys = self.random.sample([*KEYS, "few", "pad", "CAST(n AS DECIMAL(20, 2))"], self.pick(1, 2, 4))
+        shown = " + ".join(f"coalesce(length(CAST({key} AS VARCHAR)), 9)" for key in keys if key != "half") or "0"
+        totals = self.pick(
+            "sum(id)", "count(n) FILTER (WHERE few > 2)", "length(max(pad))", "floor(median(CAST(id AS DOUBLE)))"
+        )
+        return f"SELECT {shown} + 50 * count(*), {totals} FROM facts GROUP BY {', '.join(keys)}"
+
     def rollup(self):
         a, b, c = self.random.sample(["k", "shop", "few"], 3)
         sets = self.pick(f"ROLLUP ({a}, {b}, {c})", f"CUBE ({a}, {b})", f"{a}, ROLLUP ({b})")
@@ -128,6 +142,13 @@ class Generator:
             "SELECT shop, few, rank() OVER (PARTITION BY shop ORDER BY id) AS total FROM items",
             "SELECT DISTINCT shop, few, n % 5 AS total FROM events",
         )
-        tests = ["true", "{0}.few = 1", "{0}.few > 6", "{0}.shop < 9", "{0}.total > 3", "(SELECT max(id) FROM shops) < 0"]
+        tests = [
+            "true",
+            "{0}.few = 1",
+            "{0}.few > 6",
+            "{0}.shop < 9",
+            "{0}.total > 3",
+            "(SELECT max(id) FROM shops) < 0",
+        ]
         kept = " AND ".join(self.pick(*tests).format(side) for side in "xxy")
         return f"WITH w AS ({body}) SELECT x.total, y.total + y.few FROM w x JOIN w y ON x.shop = y.shop WHERE {kept}"

@@ -21,7 +21,9 @@ WAYS = {
 def run(warehouse, way, statements):
     options, batch_size = WAYS[way]
     script = warehouse.parent / f"{way}.sql"
-    script.write_text(";\n".join([f"SET datafusion.execution.batch_size = {batch_size}", *statements]))
+    settings = {"batch_size": batch_size, "skip_partial_aggregation_probe_rows_threshold": 2 * batch_size}
+    settings = [f"SET datafusion.execution.{key} = {value}" for key, value in settings.items()]
+    script.write_text(";\n".join([*settings, *statements]))
     command = [os.environ["NUNATAK"], warehouse, "--format", "csv", *options, "-f", script]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 

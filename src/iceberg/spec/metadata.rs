@@ -120,6 +120,9 @@ fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(des
 }
 
 const MAX_INFLATED_BYTES: usize = 256 << 20;
+/// A parsed value takes some hundred bytes. Real metadata spends over this many on each in the file too.
+const MIN_BYTES_PER_VALUE: usize = 8;
+const FEW_VALUES: usize = 1_000_000;
 
 /// Metadata files may be gzipped.
 pub(crate) fn inflated(content: &[u8]) -> Result<Cow<'_, [u8]>> {
@@ -159,6 +162,10 @@ impl TableMetadata {
     /// Takes JSON, plain or gzipped, of any format version that we read.
     pub fn decode(content: &[u8]) -> Result<Self> {
         let json = &*inflated(content)?;
+        let has_too_many = |most: usize| json.iter().filter(|byte| matches!(**byte, b',' | b'[' | b'{')).count() > most;
+        if json.len() > FEW_VALUES && has_too_many(FEW_VALUES.max(json.len() / MIN_BYTES_PER_VALUE)) {
+            return Err(Error::unsupported("it has more values than the limit of a million, or one for each 8 bytes"));
+        }
         let parsed = serde_json::from_slice::<Self>(json);
         let version = match &parsed {
             Ok(metadata) => Some(metadata.format_version.into()),

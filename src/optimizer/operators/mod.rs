@@ -4,7 +4,7 @@
 //! one that an [`Operator`] can run. The node inside still gives the plan its columns, its properties and its line in EXPLAIN.
 
 mod aggregate;
-mod grouping_sets;
+mod exchange;
 mod hashing;
 mod join;
 mod sizes;
@@ -86,8 +86,8 @@ impl OwnExec {
         let operator = join::operator(&stock)
             .or_else(|| sort::operator(&stock, first_rows.clone()))
             .or_else(|| window::operator(&stock))
-            .or_else(|| aggregate::operator(&stock))
-            .or_else(|| grouping_sets::operator(&stock));
+            .or_else(|| exchange::operator(&stock))
+            .or_else(|| aggregate::operator(&stock));
         match operator {
             Some(operator) => Arc::new(Self { stock, operator, first_rows, metrics: ExecutionPlanMetricsSet::new() }),
             None => stock,

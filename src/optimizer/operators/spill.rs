@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::{Result, internal_err};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::SpillManager;
@@ -103,7 +103,8 @@ pub(super) struct Queue {
     writer: Option<SpillWriter>,
 }
 
-enum Part {
+pub(super) enum Part {
+    /// With the memory that is charged for it.
     Batch(RecordBatch, usize),
     File(SendableRecordBatchStream),
 }
@@ -118,7 +119,7 @@ impl Queue {
             return writer.write(batch);
         }
         // The first few batches are usually about to leave again.
-        let (batch, bytes) = if self.parts.len() < 2 { (batch, 0) } else { held(batch)? };
+        let (batch, bytes) = if self.is_short() { (batch, 0) } else { held(batch)? };
         if bytes > 0 && self.memory.try_grow(bytes).is_err() {
             return self.writer.insert(self.spiller.writer()).write(batch);
         }
@@ -126,24 +127,32 @@ impl Queue {
         Ok(())
     }
 
+    pub fn is_short(&self) -> bool {
+        self.parts.len() < 2 && self.writer.is_none()
+    }
+
+    pub fn pop_part(&mut self) -> Result<Option<Part>> {
+        if let Some(Part::Batch(_, bytes)) = self.parts.front() {
+            self.memory.shrink(*bytes);
+        }
+        match self.parts.pop_front() {
+            None => self.writer.take().map(|writer| Ok(Part::File(writer.finish()?.read()?))).transpose(),
+            part => Ok(part),
+        }
+    }
+
     /// There must be a row left.
     pub async fn pop(&mut self) -> Result<RecordBatch> {
         loop {
-            match self.parts.pop_front() {
-                Some(Part::Batch(batch, bytes)) => {
-                    self.memory.shrink(bytes);
-                    return Ok(batch);
-                }
+            match self.pop_part()? {
+                Some(Part::Batch(batch, _)) => return Ok(batch),
                 Some(Part::File(mut batches)) => {
                     if let Some(batch) = batches.try_next().await? {
                         self.parts.push_front(Part::File(batches));
                         return Ok(batch);
                     }
                 }
-                None => {
-                    let writer = self.writer.take().ok_or_else(|| internal_datafusion_err!("a queue has lost rows"))?;
-                    self.parts.push_back(Part::File(writer.finish()?.read()?));
-                }
+                None => return internal_err!("a queue has lost rows"),
             }
         }
     }

@@ -1,5 +1,6 @@
 //! What an operator has while it runs one partition: its inputs, its memory, and the way out for its rows.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Poll;
@@ -16,8 +17,9 @@ use datafusion::physical_plan::metrics::{BaselineMetrics, SpillMetrics};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, ready};
+use parking_lot::Mutex;
 
-use super::sizes::{BATCH_BYTES, held, passed_on};
+use super::sizes::{BATCH_BYTES, passed_on, value_bytes};
 use super::spill::Spiller;
 use super::{OwnExec, Plan};
 
@@ -64,6 +66,30 @@ impl Task {
     }
 }
 
+/// Something that the first partition makes and all share. The last one takes it away, so that it is dropped when they end.
+pub(super) struct Handout<T>(Mutex<Option<(T, usize)>>);
+
+impl<T> Default for Handout<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> fmt::Debug for Handout<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Handout")
+    }
+}
+
+impl<T: Clone> Handout<T> {
+    pub fn get(&self, partitions: usize, make: impl FnOnce() -> T) -> T {
+        let mut slot = self.0.lock();
+        let (value, waiting) = slot.take().unwrap_or_else(|| (make(), partitions));
+        *slot = (waiting > 1).then(|| (value.clone(), waiting - 1));
+        value
+    }
+}
+
 pub(super) struct Output {
     emitter: TryEmitter<RecordBatch, DataFusionError>,
     small: Vec<RecordBatch>,
@@ -80,7 +106,9 @@ impl Output {
             self.flush().await?;
             self.emitter.emit(passed_on(batch)?).await;
         } else if batch.num_rows() > 0 {
-            let (batch, bytes) = held(batch)?;
+            // A few rows can keep whole pages of strings alive, so those count for a little too.
+            let values: usize = batch.columns().iter().map(value_bytes).sum();
+            let bytes = values + batch.get_array_memory_size() / 8;
             self.small_rows += batch.num_rows();
             self.small_bytes += bytes;
             self.small.push(batch);
@@ -96,8 +124,8 @@ impl Output {
         (self.small_rows, self.small_bytes) = (0, 0);
         match &small[..] {
             [] => {}
-            [only] => self.emitter.emit(only.clone()).await,
-            [first, ..] => self.emitter.emit(concat_batches(first.schema_ref(), &small)?).await,
+            [only] => self.emitter.emit(passed_on(only.clone())?).await,
+            [first, ..] => self.emitter.emit(passed_on(concat_batches(first.schema_ref(), &small)?)?).await,
         }
         Ok(())
     }

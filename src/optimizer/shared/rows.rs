@@ -32,6 +32,7 @@ use crate::optimizer::operators::{SpillFile, Spiller, held};
 use crate::write::final_properties;
 
 type Plan = Arc<dyn ExecutionPlan>;
+type Keeping = future::Shared<BoxFuture<'static, Result<Arc<Kept>, Arc<DataFusionError>>>>;
 
 /// Wraps the session's planner, which may be an application's and knows nothing of these nodes.
 #[derive(Debug)]
@@ -96,7 +97,7 @@ struct SharedRows {
     plan: Plan,
     partitions: usize,
     estimate: Option<Estimate>,
-    kept: OnceLock<future::Shared<BoxFuture<'static, Result<Arc<Kept>, Arc<DataFusionError>>>>>,
+    kept: OnceLock<Keeping>,
     is_shown: AtomicBool,
     metrics: ExecutionPlanMetricsSet,
 }

@@ -31,6 +31,7 @@ use self::scan_filter::ScanFilter;
 use self::table::{Table, load};
 use super::hashing::without_negative_zeros;
 use super::sizes::{batch_of, evaluate};
+use super::task::Handout;
 use super::{Operator, Output, Plan, SpillFile, Task};
 
 #[derive(Debug)]
@@ -55,9 +56,7 @@ type Building = Shared<BoxFuture<'static, Result<Arc<Built>, Arc<DataFusionError
 #[derive(Debug)]
 struct JoinOperator {
     join: Arc<HashJoin>,
-    /// The shared table, and how many partitions have yet to ask for it. The last one takes it away, so that its memory is
-    /// free when they have all ended.
-    building: Mutex<Option<(Building, usize)>>,
+    building: Handout<Building>,
 }
 
 #[derive(Debug)]
@@ -104,7 +103,7 @@ pub(super) fn operator(plan: &Plan) -> Option<Arc<dyn Operator>> {
         is_shared,
         scan_filter: ScanFilter::of(stock, builds),
     };
-    Some(Arc::new(JoinOperator { join: Arc::new(join), building: Mutex::default() }))
+    Some(Arc::new(JoinOperator { join: Arc::new(join), building: Handout::default() }))
 }
 
 fn keys_of(exprs: &[Arc<dyn PhysicalExpr>], batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
@@ -253,14 +252,10 @@ impl Built {
 
 impl JoinOperator {
     fn shared_table(&self, task: &Task) -> Building {
-        let mut slot = self.building.lock();
-        let (building, waiting) = slot.take().unwrap_or_else(|| {
+        self.building.get(self.join.probe.output_partitioning().partition_count(), || {
             let (join, task) = (Arc::clone(&self.join), task.clone());
-            let building = async move { join.build(&task).await.map(Arc::new).map_err(Arc::new) };
-            (building.boxed().shared(), self.join.probe.output_partitioning().partition_count())
-        });
-        *slot = (waiting > 1).then(|| (building.clone(), waiting - 1));
-        building
+            async move { join.build(&task).await.map(Arc::new).map_err(Arc::new) }.boxed().shared()
+        })
     }
 }
 

@@ -1,12 +1,16 @@
-//! The last step of a GROUP BY. DataFusion's must sort its groups to spill them, and fails where that needs memory too.
+//! GROUP BY. In its first step each thread groups the rows that it has, and the last step merges those groups.
 //!
-//! When the pool refuses more, this one deals its groups' states into files by the hash of their keys, and starts afresh. In
-//! the end it merges each file by itself, in the same way.
+//! When the pool refuses more, the first step passes its groups on. The last step deals their states into files by the hash of
+//! their keys, and in the end merges each file by itself, in the same way. DataFusion's must sort its groups to spill them, and
+//! fails where that needs memory too.
+
+mod grouping_sets;
+mod packed_keys;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::cast::as_boolean_array;
@@ -14,8 +18,7 @@ use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::{GroupsAccumulatorAdapter, PhysicalExpr};
 use datafusion::physical_plan::InputOrderMode;
-use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
-use datafusion::physical_plan::aggregates::order::GroupOrdering;
+use datafusion::physical_plan::aggregates::group_values::GroupValues;
 use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateInputMode, AggregateOutputMode, aggregate_expressions,
 };
@@ -52,16 +55,16 @@ struct Reading {
 }
 
 pub(super) fn operator(plan: &Plan) -> Option<Arc<dyn Operator>> {
-    use datafusion::physical_plan::aggregates::AggregateMode::Final;
+    use datafusion::physical_plan::aggregates::AggregateMode::{Final, PartialReduce};
     let stock = plan.downcast_ref::<AggregateExec>()?;
     let (groups, calls, schema) = (stock.group_expr(), stock.aggr_expr(), plan.schema());
-    let suits = stock.mode().output_mode() == AggregateOutputMode::Final
+    let suits = *stock.mode() != PartialReduce
         && *stock.input_order_mode() == InputOrderMode::Linear
         && stock.limit_options().is_none()
         && groups.is_single()
         && !groups.is_empty();
     if !suits {
-        return None;
+        return grouping_sets::operator(plan);
     }
     let keys = Fields::from(schema.fields().get(..groups.expr().len())?);
     let states = calls.iter().map(|call| call.state_fields()).collect::<Result<Vec<_>>>().ok()?.concat();
@@ -83,6 +86,10 @@ fn accumulator(call: &Arc<AggregateFunctionExpr>) -> Result<Box<dyn GroupsAccumu
     }
     let call = Arc::clone(call);
     Ok(Box::new(GroupsAccumulatorAdapter::new(move || call.create_accumulator())))
+}
+
+fn verdicts(filter: &Option<Arc<dyn PhysicalExpr>>, batch: &RecordBatch) -> Result<Option<BooleanArray>> {
+    evaluate(filter, batch)?.pop().map(|verdicts| as_boolean_array(&verdicts).cloned()).transpose()
 }
 
 struct Table {
@@ -115,7 +122,7 @@ impl Table {
 
 impl Aggregate {
     fn new_table(&self) -> Result<Table> {
-        let groups = new_group_values(Arc::clone(&self.keys), &GroupOrdering::None)?;
+        let groups = packed_keys::group_values(&self.keys)?;
         let accumulators = self.stock.aggr_expr().iter().map(accumulator).collect::<Result<_>>()?;
         Ok(Table { groups, accumulators, numbers: Vec::new() })
     }
@@ -130,20 +137,53 @@ impl Aggregate {
                 accumulator.merge_batch(&evaluate(arguments, batch)?, numbers, count)?;
                 continue;
             }
-            let filter = evaluate(filter, batch)?.pop();
-            let filter = filter.as_ref().map(|filter| as_boolean_array(filter)).transpose()?;
-            // An argument may fail on the rows that its FILTER leaves out.
-            let argument = |expr: &Arc<dyn PhysicalExpr>| {
-                filter
-                    .map_or_else(|| expr.evaluate(batch), |filter| expr.evaluate_selection(batch, filter))?
-                    .into_array(batch.num_rows())
-            };
-            accumulator.update_batch(
-                &arguments.iter().map(argument).collect::<Result<Vec<_>>>()?,
-                numbers,
-                filter,
-                count,
-            )?;
+            let filter = verdicts(filter, batch)?;
+            accumulator.update_batch(&evaluate(arguments, batch)?, numbers, filter.as_ref(), count)?;
+        }
+        Ok(())
+    }
+
+    async fn send(&self, all: RecordBatch, task: &Task, output: &mut Output) -> Result<()> {
+        let step = task.batch_size().min(rows_within(BATCH_BYTES, &all));
+        for start in (0..all.num_rows()).step_by(step) {
+            output.send(all.slice(start, step.min(all.num_rows() - start))).await?;
+        }
+        Ok(())
+    }
+
+    async fn first_step(&self, mut input: Batches, task: &Task, output: &mut Output) -> Result<()> {
+        let options = &task.context.session_config().options().execution;
+        let (enough_rows, most_groups) = (
+            options.skip_partial_aggregation_probe_rows_threshold,
+            options.skip_partial_aggregation_probe_ratio_threshold,
+        );
+        let can_skip = self.stock.aggr_expr().iter().all(|call| call.groups_accumulator_supported());
+        let (memory, mut has_ended, mut is_useless) = (task.spillable_memory("PartialAggregate"), false, false);
+        while !has_ended && !is_useless {
+            let (mut table, mut rows) = (self.new_table()?, 0);
+            has_ended = true;
+            while has_ended && let Some(batch) = input.try_next().await? {
+                self.add(&mut table, &self.of_input, &batch)?;
+                rows += batch.num_rows();
+                is_useless = can_skip && rows >= enough_rows && table.groups.len() as f64 > most_groups * rows as f64;
+                has_ended = !is_useless && memory.try_resize(table.memory_size()).is_ok();
+            }
+            self.send(table.into_batch(&self.schema, |accumulator| accumulator.state(EmitTo::All))?, task, output)
+                .await?;
+            memory.free();
+        }
+        // Nearly every row has been a group of its own, so the others go on as they are.
+        let table = self.new_table()?;
+        while !has_ended && let Some(batch) = input.try_next().await? {
+            let mut columns = evaluate(&self.of_input.keys, &batch)?;
+            for ((accumulator, arguments), filter) in
+                table.accumulators.iter().zip(&self.of_input.arguments).zip(self.stock.filter_expr())
+            {
+                columns.extend(
+                    accumulator.convert_to_state(&evaluate(arguments, &batch)?, verdicts(filter, &batch)?.as_ref())?,
+                );
+            }
+            output.send(batch_of(&self.schema, columns, batch.num_rows())?).await?;
         }
         Ok(())
     }
@@ -180,18 +220,18 @@ impl Aggregate {
             return buckets.finish();
         }
         let all = table.into_batch(&self.schema, |accumulator| Ok(vec![accumulator.evaluate(EmitTo::All)?]))?;
-        let step = task.batch_size().min(rows_within(BATCH_BYTES, &all));
-        for start in (0..all.num_rows()).step_by(step) {
-            output.send(all.slice(start, step.min(all.num_rows() - start))).await?;
-        }
-        Ok(Vec::new())
+        self.send(all, task, output).await.map(|()| Vec::new())
     }
 }
 
 #[async_trait]
 impl Operator for Aggregate {
     async fn run(self: Arc<Self>, task: Task, output: &mut Output) -> Result<()> {
-        let files = self.group(task.read(self.stock.input(), task.partition)?, 0, &task, output).await?;
+        let input = task.read(self.stock.input(), task.partition)?;
+        if self.stock.mode().output_mode() == AggregateOutputMode::Partial {
+            return self.first_step(input, &task, output).await;
+        }
+        let files = self.group(input, 0, &task, output).await?;
         let mut pending: Vec<_> = files.into_iter().map(|file| (file, 1)).collect();
         while let Some((file, depth)) = pending.pop() {
             let files = self.group(file.read()?.boxed(), depth, &task, output).await?;

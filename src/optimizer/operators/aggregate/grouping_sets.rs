@@ -11,9 +11,9 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 use futures::TryStreamExt;
 
-use super::sizes::batch_of;
-use super::{Operator, Output, Plan, Task};
 use crate::optimizer::few_groups::FewGroupsExec;
+use crate::optimizer::operators::sizes::batch_of;
+use crate::optimizer::operators::{Operator, Output, OwnExec, Plan, Task};
 
 #[derive(Debug)]
 struct GroupingSets {
@@ -45,7 +45,7 @@ pub(super) fn operator(plan: &Plan) -> Option<Arc<dyn Operator>> {
     let sets = PhysicalGroupBy::new(keys.collect(), groups.null_expr().to_vec(), groups.groups().to_vec(), true);
     Some(Arc::new(GroupingSets {
         stock: Arc::clone(plan),
-        finest: FewGroupsExec::over(&finest).unwrap_or(finest),
+        finest: FewGroupsExec::over(&finest).unwrap_or_else(|| OwnExec::over(finest)),
         sets,
     }))
 }
