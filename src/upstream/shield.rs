@@ -22,6 +22,8 @@ pub(crate) enum Shield {
     AsWritten,
     /// Its argument, which the simplifier cannot take to be never NULL.
     MaybeNull,
+    /// Its argument as an array, even where that comes out as one value for all rows.
+    EachRow,
     /// A struct whose fields are NULL wherever it is.
     NullFields,
     /// BETWEEN, which computes its operand once.
@@ -56,6 +58,7 @@ impl ScalarUDFImpl for ShieldFunction {
         match self.shield {
             Shield::AsWritten => crate::scan::AS_WRITTEN,
             Shield::MaybeNull => "maybe_null",
+            Shield::EachRow => "each_row",
             Shield::NullFields => "null_fields",
             Shield::Between => "between",
             Shield::Packed => "packed",
@@ -92,6 +95,7 @@ impl ScalarUDFImpl for ShieldFunction {
         let rows = arguments.number_rows;
         match (self.shield, &arguments.args[..]) {
             (Shield::AsWritten | Shield::MaybeNull, [value, ..]) => Ok(value.clone()),
+            (Shield::EachRow, [value]) => Ok(value.to_array(rows)?.into()),
             (Shield::Packed, [value, like]) => {
                 let converter = RowConverter::new(vec![SortField::new(like.data_type())])?;
                 Ok(ColumnarValue::Array(Arc::new(

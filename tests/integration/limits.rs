@@ -76,6 +76,7 @@ async fn metadata_past_a_limit_is_refused() {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(&vec![b' '; 1 << 20]).unwrap();
     refuses(&metadata, &gzip.finish().unwrap().repeat(300), "256 MB").await;
+    refuses(&metadata, format!("{{\"z\":[{}0]}}", "0,".repeat(1_100_000)).as_bytes(), "a million").await;
     let deep = format!("\"deep\":{}{},\"schemas\"", "[".repeat(100_000), "]".repeat(100_000));
     refuses(
         &metadata,

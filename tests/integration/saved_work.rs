@@ -63,7 +63,8 @@ async fn an_output_of_a_repartition_that_falls_behind_gets_all_its_rows_from_dis
         rows += batches.iter().map(|batch| batch.num_rows()).sum::<usize>();
     }
     assert_eq!(rows, 5003);
-    assert!(plan.children()[0].metrics().unwrap().spill_count().unwrap() > 0);
+    let repartition = plan.children()[0].children()[0];
+    assert!(repartition.metrics().unwrap().spill_count().unwrap() > 0);
 }
 
 async fn bytes_of_three_runs(lake: &Lake, query: &str) -> [usize; 3] {

@@ -10,7 +10,7 @@ COLUMNS = """
     CAST(nullif(k, 7) - 400 AS BIGINT) * 1000000007000 AS far, 'a word that is long ' || nullif(k, 9) AS word,
     CAST(nullif(k, 11) AS DOUBLE) / 2 AS half, CAST(i * 7 % 40 AS INT) AS shop,
     CAST(nullif(i * 31 % 11, 4) AS INT) AS few, CAST(nullif(i * 7919 % 1013, 8) AS BIGINT) AS n,
-    repeat('padding ', 20) || i AS pad
+    repeat('padding ', 40) || i AS pad
 """
 
 

@@ -55,7 +55,7 @@ def test_random_queries(warehouse, way):
 @pytest.mark.parametrize(
     ("node", "query"),
     [
-        ("HashJoinExec", "SELECT max(x.pad), max(y.pad) FROM facts x JOIN events y ON x.k = y.k"),
+        ("HashJoinExec", "SELECT max(x.pad), max(y.pad) FROM facts x JOIN facts y ON x.n = y.id"),
         ("AggregateExec: mode=Final", "SELECT count(DISTINCT pad) FROM facts"),
         ("SortExec", "SELECT max(pad), max(r) FROM (SELECT pad, rank() OVER (ORDER BY n) AS r FROM facts)"),
         ("WindowAggExec", "SELECT max(pad), max(r) FROM (SELECT pad, sum(n) OVER () AS r FROM facts)"),

@@ -71,11 +71,8 @@ pub(super) fn of_count(call: &Call, count: Typed, ty: &DataType) -> Result<Typed
 
 /// Months and days move the clock, and the rest moves the instant.
 pub(super) fn later(zone: &Zone, time: i64, months: i64, days: i64, micros: i64) -> Result<i64> {
-    let moved = if months == 0 && days == 0 {
-        time
-    } else {
-        zone.instant(plus_days(plus_months(zone.clock(time)?, months)?, days)?)
-    };
+    let time = if months == 0 { time } else { zone.moved(time, |clock| plus_months(clock, months))? };
+    let moved = if days == 0 { time } else { zone.moved(time, |clock| plus_days(clock, days))? };
     moved.checked_add(micros).ok_or_else(overflow)
 }
 

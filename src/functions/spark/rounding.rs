@@ -68,6 +68,9 @@ fn round(mut call: Call, mode: Mode) -> Result<Typed> {
             }),
         };
     }
+    if !is_half && call.args.len() == 1 && matches!(digits(call.ty(0)), Some((_, 0))) {
+        return Ok(call.arg(0));
+    }
     call = call.or(1, Typed::literal(0));
     call.args[1] = call.to(1, &DataType::Int32)?;
     let scale = if let ScalarValue::Int32(scale) = call.constant(1)? { scale } else { None };

@@ -107,6 +107,17 @@ impl Zone {
             .ok_or_else(overflow)
     }
 
+    /// The instant at which the clocks show what `step` makes of their time at `micros`. If they show that twice, it is the one
+    /// with the same offset as before.
+    pub fn moved(&self, micros: i64, step: impl FnOnce(NaiveDateTime) -> Result<NaiveDateTime>) -> Result<i64> {
+        let before = self.clock(micros)?;
+        let after = step(before)?;
+        let kept = (after - before).num_microseconds().and_then(|span| micros.checked_add(span));
+        Ok(kept
+            .filter(|kept| self.clock(*kept).is_ok_and(|clock| clock == after))
+            .unwrap_or_else(|| self.instant(after)))
+    }
+
     pub fn instant(&self, clock: NaiveDateTime) -> i64 {
         let offset = match &self.rules {
             Rules::Fixed(seconds) => *seconds,

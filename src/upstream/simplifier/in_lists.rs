@@ -1,4 +1,5 @@
 //! The simplifier combines two IN lists on one operand as if there were no NULL. An IN list also tells -0.0 from 0.0.
+//! And it takes an item to be constant if that gives one value for a batch without rows, as a CASE can.
 //!
 //! Reported at:
 //!
@@ -8,6 +9,8 @@
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, lit, when};
+
+use crate::upstream::Shield;
 
 /// What an IN list tests, or a pair of comparisons that the simplifier would make one of.
 pub(super) fn list_operand(expr: &Expr) -> Option<&Expr> {
@@ -43,4 +46,15 @@ pub(super) fn with_both_zeros(expr: Expr, schema: &DFSchema) -> Result<Transform
         }
         other => Ok(Transformed::no(other)),
     }
+}
+
+/// Says whether it changed anything. A list of one item becomes a comparison anyway.
+pub(super) fn shield_items(expr: &mut Expr) -> bool {
+    let Expr::InList(test) = expr else { return false };
+    let (has_several, mut is_changed) = (test.list.len() > 1, false);
+    for item in test.list.iter_mut().filter(|item| has_several && (item.any_column_refs() || item.is_volatile())) {
+        *item = Shield::EachRow.call(vec![std::mem::take(item)]);
+        is_changed = true;
+    }
+    is_changed
 }

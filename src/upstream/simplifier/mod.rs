@@ -53,6 +53,7 @@ impl Shields {
             let is_hidden = is_shared || has_null_item(&expr) || casts::changes_value(&expr, schema);
             let mut expr = with_both_zeros(expr, schema)?;
             expr.transformed |= xor::shield(&mut expr.data)
+                || in_lists::shield_items(&mut expr.data)
                 || regex::shield(&mut expr.data, schema)?
                 || boolean_case::shield(&mut expr.data, schema, self.0);
             Ok(if is_hidden { Transformed::yes(Shield::AsWritten.call(vec![expr.data])) } else { expr })

@@ -27,7 +27,7 @@ use self::aggregates::{OfPartition, WholePartitions};
 pub(super) use self::positions::Ranking;
 use self::positions::{Ranks, Shift};
 use self::results::Results;
-use super::sizes::{batch_of, evaluate};
+use super::sizes::{BATCH_BYTES, batch_of, evaluate};
 use super::spill::Queue;
 use super::{Operator, Output, Plan, Task};
 
@@ -174,9 +174,11 @@ impl Operator for Window {
                     has_ended = true;
                 }
             }
-            memory.try_resize(
-                calls.iter().map(|running| running.call.memory_size() + running.results.memory_size()).sum(),
-            )?;
+            match calls.iter().map(|running| running.call.memory_size() + running.results.memory_size()).sum() {
+                // No more than the results of a batch or two, which it cannot do without.
+                bytes @ ..BATCH_BYTES => memory.resize(bytes),
+                bytes => memory.try_resize(bytes)?,
+            }
             while waiting > 0 {
                 let rows: RecordBatch = match oldest.take() {
                     Some(rows) => rows,
