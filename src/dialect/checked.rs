@@ -54,6 +54,14 @@ pub(super) fn is_division(function: &ScalarUDF) -> Option<bool> {
     Some(chain.ops.iter().any(|op| matches!(op, Operator::Divide | Operator::Modulo)))
 }
 
+/// Whether it is arithmetic whose divisors, if it has any, are all constants.
+pub(super) fn divides_by_constants(expr: &Expr) -> bool {
+    let is_constant = |(op, operand): (&Operator, &Expr)| {
+        !matches!(op, Operator::Divide | Operator::Modulo) || !operand.any_column_refs()
+    };
+    parts(expr).is_some_and(|(chain, operands)| chain.ops.iter().zip(operands.iter().skip(1)).all(is_constant))
+}
+
 fn parts(expr: &Expr) -> Option<(&Chain, &[Expr])> {
     let Expr::ScalarFunction(call) = expr else { return None };
     Some((call.func.inner().downcast_ref::<Chain>().filter(|chain| !chain.reduces_scale)?, &call.args))

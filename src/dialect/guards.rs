@@ -14,7 +14,7 @@ use datafusion::logical_expr::utils::{merge_schema, split_binary};
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::checked::is_division;
+use super::checked::{divides_by_constants, is_division};
 use super::steps::Step;
 use crate::scan::{INTERSECTS, TRANSFORM_PREFIX};
 use crate::upstream::{Shield, count_parts};
@@ -255,6 +255,17 @@ fn can_fail_to_cast(from: &DataType, to: &DataType) -> bool {
         }
         _ => from.is_string() || from.is_nested() || (from.is_floating() && !to.is_floating()),
     }
+}
+
+/// Whether any step of `expr` can fail on a value that is not near the end of its type.
+pub(super) fn needs_guard(expr: &Expr, schema: &DFSchema) -> bool {
+    let is_harmless = |expr: &Expr| match expr {
+        Expr::Cast(cast) => {
+            cast.field.data_type().is_decimal() && cast.expr.get_type(schema).is_ok_and(|ty| ty.is_decimal())
+        }
+        _ => divides_by_constants(expr),
+    };
+    count_parts(expr, 1, |expr| failure(expr, schema) == Failure::Any && !is_harmless(expr)) > 0
 }
 
 /// Whether any step of `expr` can fail on a row.

@@ -48,7 +48,8 @@ use crate::syntax::type_names::{geo_type, is_nanos, named_type};
 use crate::table::{Primitive, UTC};
 use crate::upstream::{self, Failures, Stock};
 
-const FAILURES: Failures = Failures { can_fail: guards::can_fail, guarded_by: guards::guarded_by };
+pub(crate) const FAILURES: Failures =
+    Failures { can_fail: guards::can_fail, needs_guard: guards::needs_guard, guarded_by: guards::guarded_by };
 
 pub(crate) fn install(mut state: SessionState) -> SessionStateBuilder {
     let options = state.config_mut().options_mut();

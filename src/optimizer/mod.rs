@@ -21,13 +21,14 @@ pub(crate) use self::{
     operators::{OwnExec, with_own_operators},
 };
 use crate::engine::LimitSource;
-use crate::upstream::{self, Stock};
+use crate::upstream::{self, Failures, Stock};
 
 /// Builds on `state` as `then` leaves it.
 pub(crate) fn install(
     state: SessionState,
     limit: MemoryLimit,
     source: LimitSource,
+    failures: Failures,
     then: impl FnOnce(SessionState) -> SessionStateBuilder,
 ) -> SessionStateBuilder {
     let memory_limit = match limit {
@@ -52,7 +53,12 @@ pub(crate) fn install(
     let logical = &mut builder.optimizer().get_or_insert_default().rules;
     logical.insert(0, Arc::new(shared::PruneShared));
     let pushdown = logical.iter().position(|rule| Stock::PushDownFilter.is(rule.name()));
-    logical.insert(pushdown.map_or(1, |pushdown| pushdown + 1), Arc::new(shared::FilterShared));
+    logical.insert(pushdown.map_or(1, |pushdown| pushdown + 1), Arc::new(shared::FilterShared(failures)));
+    for rule in
+        logical.iter_mut().filter(|rule| Stock::ExtractLeaves.is(rule.name()) || Stock::PushDownLeaves.is(rule.name()))
+    {
+        *rule = Arc::new(shared::UnlessShared(Arc::clone(rule)));
+    }
     if let Some(stock) = logical.iter().position(|rule| Stock::SingleDistinct.is(rule.name())) {
         logical.insert(stock, Arc::new(distinct_calls::DistinctCalls));
     }

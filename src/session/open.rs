@@ -21,7 +21,7 @@ use crate::{dialect, optimizer};
 
 fn install(state: SessionState, runtime: RuntimeEnv, source: LimitSource) -> SessionState {
     let limit = runtime.memory_pool.memory_limit();
-    let mut builder = optimizer::install(state, limit, source, dialect::install)
+    let mut builder = optimizer::install(state, limit, source, dialect::FAILURES, dialect::install)
         .with_physical_optimizer_rule(Arc::new(dialect::UnionOrder))
         .with_runtime_env(Arc::new(runtime));
     let rules = &mut builder.analyzer().get_or_insert_default().rules;

@@ -27,6 +27,8 @@ stock_rules! {
     EliminateDuplicatedExpr = "eliminate_duplicated_expr",
     EliminateJoin = "eliminate_join",
     ExtractEquijoinPredicate = "extract_equijoin_predicate",
+    ExtractLeaves = "extract_leaf_expressions",
+    PushDownLeaves = "push_down_leaf_projections",
     OptimizeProjections = "optimize_projections",
     PushDownFilter = "push_down_filter",
     ReplaceDistinct = "replace_distinct_aggregate",
@@ -59,6 +61,8 @@ impl Stock {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Failures {
     pub can_fail: fn(&Expr, &DFSchema) -> bool,
+    /// Whether it fails on ordinary values, such as a zero, and not only on the largest.
+    pub needs_guard: fn(&Expr, &DFSchema) -> bool,
     /// Restates a condition for rows that may not have passed some earlier conditions.
     pub guarded_by: fn(Expr, &[&Expr], &DFSchema) -> Result<Expr>,
 }

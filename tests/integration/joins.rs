@@ -67,6 +67,14 @@ async fn a_key_with_more_rows_than_fit_is_joined_in_parts() {
     assert_eq!(spilling.one(&query).await, "1774 1772 1772");
 }
 
+#[tokio::test]
+async fn a_nested_loop_join_without_memory_fails_and_loses_no_rows() {
+    let lake = Lake::without_memory_for(state(), "NestedLoopJoinLoad[0]");
+    lake.run(&format!("{TABLES}; SET datafusion.execution.target_partitions = 1")).await;
+    let error = lake.error("SELECT count(*) FROM large a JOIN small b ON a.n < b.n").await;
+    assert!(error.to_string().contains("NestedLoopJoinLoad"), "{error}");
+}
+
 /// Each row has 50,000 matches, so going through them all would take hours.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_semi_join_does_not_visit_every_match() {

@@ -42,6 +42,27 @@ async fn readers_with_unlike_filters_or_of_other_versions_are_not_shared() {
 }
 
 #[tokio::test]
+async fn sharing_keeps_each_readers_fields_and_guards() {
+    let lake = Lake::new();
+    lake.run(
+        "CREATE TABLE t AS SELECT value AS v, value % 5 AS k, {'a': value % 3, 'b': value % 2} AS s FROM range(20)",
+    )
+    .await;
+    let fields = "WITH c AS (SELECT s, row_number() OVER (ORDER BY v) AS n FROM t) \
+                  SELECT sum(x.s.a), sum(y.s.b) FROM c x JOIN c y ON x.n = y.n + 1";
+    assert_eq!(lake.one(fields).await, "19 9");
+    let guarded = "WITH c AS (SELECT k, sum(v / k) AS r, count(*) AS n FROM t GROUP BY k) \
+                   SELECT (SELECT sum(r) FROM c WHERE k <> 0), (SELECT sum(n) FROM c)";
+    assert_eq!(lake.one(guarded).await, "75 20");
+}
+
+#[tokio::test]
+async fn a_window_reads_no_further_than_a_limit_needs() {
+    let query = "WITH RECURSIVE f(a, b) AS (SELECT 1, 1 UNION ALL SELECT b, a + b FROM f) SELECT a, lag(a) OVER () FROM f LIMIT 3";
+    assert_eq!(Lake::new().run(query).await, ["1 NULL", "1 1", "2 1"]);
+}
+
+#[tokio::test]
 async fn a_filtered_rank_drops_rows_before_the_sort() {
     let query =
         "SELECT value FROM range(99) QUALIFY row_number() OVER (PARTITION BY value % 2 ORDER BY -value) = 1 ORDER BY 1";

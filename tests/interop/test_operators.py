@@ -64,3 +64,11 @@ def test_random_queries(warehouse, way):
 def test_the_limit_makes_these_tables_spill(warehouse, node, query):
     plan = run(warehouse, "spilling", [f"EXPLAIN ANALYZE {query}"])
     assert re.search(rf"{node}.*spill_count=[1-9]", plan.stdout), plan.stdout + plan.stderr
+
+
+def test_groups_that_differ_only_in_where_their_nulls_are_can_be_spilled_apart(warehouse):
+    keys = ", ".join(f"CASE WHEN id % 6 = {place} THEN 1 END" for place in range(6))
+    query = f"SELECT sum(n) FROM (SELECT length(string_agg(pad, '')) AS n FROM facts GROUP BY shop * 0, {keys})"
+    result = run(warehouse, "spilling", [query, "SELECT sum(length(pad)) FROM facts"])
+    ours, expected = re.findall(r"^\d+$", result.stdout, re.MULTILINE)
+    assert ours == expected

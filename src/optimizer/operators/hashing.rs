@@ -1,7 +1,9 @@
 //! Hashes of keys, and files that rows are dealt into by those hashes.
 
+use std::sync::Arc;
+
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use datafusion::arrow::compute::take_arrays;
+use datafusion::arrow::compute::{is_null, take_arrays};
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::common::utils::normalize_float_zero;
@@ -43,7 +45,11 @@ impl Buckets {
 
     pub fn write(&mut self, batch: &RecordBatch, keys: &[ArrayRef]) -> Result<()> {
         let mut rows = vec![Vec::new(); BUCKETS];
-        for (hash, row) in hashes(&without_negative_zeros(keys), self.depth + 1)?.into_iter().zip(0_u32..) {
+        // A NULL leaves a hash as it is, so (1, NULL) and (NULL, 1) would never part.
+        let mut keys = without_negative_zeros(keys);
+        let nulls = keys.iter().filter(|_| keys.len() > 1).map(|key| Ok(Arc::new(is_null(key)?) as ArrayRef));
+        keys.extend(nulls.collect::<Result<Vec<_>>>()?);
+        for (hash, row) in hashes(&keys, self.depth + 1)?.into_iter().zip(0_u32..) {
             rows[hash as usize % BUCKETS].push(row);
         }
         for (writer, rows) in self.writers.iter_mut().zip(rows).filter(|(_, rows)| !rows.is_empty()) {

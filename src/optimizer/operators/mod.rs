@@ -7,6 +7,7 @@ mod aggregate;
 mod exchange;
 mod hashing;
 mod join;
+mod nested_loop;
 mod sizes;
 mod sort;
 mod spill;
@@ -86,6 +87,7 @@ impl OwnExec {
         let operator = join::operator(&stock)
             .or_else(|| sort::operator(&stock, first_rows.clone()))
             .or_else(|| window::operator(&stock))
+            .or_else(|| nested_loop::operator(&stock))
             .or_else(|| exchange::operator(&stock))
             .or_else(|| aggregate::operator(&stock));
         match operator {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, OffsetSizeTrait, RecordBatch, RecordBatchOptions, make_array,
+};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::scalar::copy_array_data;
@@ -32,13 +34,20 @@ pub(super) fn value_bytes(array: &ArrayRef) -> usize {
         DataType::Utf8View => views + array.as_string_view().total_buffer_bytes_used(),
         DataType::BinaryView => views + array.as_binary_view().total_buffer_bytes_used(),
         DataType::Struct(_) => array.as_struct().columns().iter().map(value_bytes).sum(),
-        DataType::List(_) => {
-            let (list, offsets) = (array.as_list::<i32>(), array.as_list::<i32>().value_offsets());
-            let (start, end) = (offsets[0] as usize, offsets[list.len()] as usize);
-            size_of_val(offsets) + value_bytes(&list.values().slice(start, end - start))
+        DataType::List(_) => entry_bytes(array.as_list::<i32>().value_offsets(), array.as_list::<i32>().values()),
+        DataType::LargeList(_) => entry_bytes(array.as_list::<i64>().value_offsets(), array.as_list::<i64>().values()),
+        DataType::Map(..) => entry_bytes(array.as_map().value_offsets(), array.as_map().entries()),
+        DataType::Dictionary(..) => {
+            let (values, rows) = (array.as_any_dictionary().values(), array.len());
+            rows * size_of::<u32>() + value_bytes(values) / values.len().max(1) * rows.min(values.len())
         }
         _ => array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_buffer_memory_size()),
     }
+}
+
+fn entry_bytes<T: OffsetSizeTrait>(offsets: &[T], entries: &dyn Array) -> usize {
+    let [start, end] = [offsets.first(), offsets.last()].map(|offset| offset.map_or(0, |offset| offset.as_usize()));
+    size_of_val(offsets) + value_bytes(&entries.slice(start, end - start))
 }
 
 /// How many rows like these fit into `bytes`. It is at least 1.

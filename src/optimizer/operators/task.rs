@@ -119,6 +119,12 @@ impl Output {
         Ok(())
     }
 
+    /// For an operator whose batches are as large as its input's. A LIMIT above may need no more than these rows.
+    pub async fn send_now(&mut self, batch: RecordBatch) -> Result<()> {
+        self.send(batch).await?;
+        self.flush().await
+    }
+
     async fn flush(&mut self) -> Result<()> {
         let small = std::mem::take(&mut self.small);
         (self.small_rows, self.small_bytes) = (0, 0);

@@ -8,7 +8,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, Result, ScalarValue};
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, Projection, lit};
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
-use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::{Pruning, Shared, all_shared};
 
@@ -54,5 +54,26 @@ impl OptimizerRule for PruneShared {
                 input.schema().columns().into_iter().zip(input.schema().fields()).map(value).collect::<Result<_>>()?;
             Ok(LogicalPlan::Projection(Projection::try_new(values, Arc::new(input.clone()))?))
         })
+    }
+}
+
+/// DataFusion's rule would compute a struct's field below one copy's node, and so give that copy other columns.
+#[derive(Debug)]
+pub(in crate::optimizer) struct UnlessShared(pub Arc<dyn OptimizerRule + Send + Sync>);
+
+impl OptimizerRule for UnlessShared {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let mut has_shared = false;
+        all_shared(&plan, |_| has_shared = true)?;
+        match self.0.apply_order() {
+            _ if has_shared => Ok(Transformed::no(plan)),
+            Some(ApplyOrder::TopDown) => plan.transform_down_with_subqueries(|node| self.0.rewrite(node, config)),
+            Some(ApplyOrder::BottomUp) => plan.transform_up_with_subqueries(|node| self.0.rewrite(node, config)),
+            None => self.0.rewrite(plan, config),
+        }
     }
 }

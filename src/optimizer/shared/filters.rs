@@ -6,16 +6,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, Result};
-use datafusion::logical_expr::utils::{conjunction, disjunction, split_conjunction};
+use datafusion::logical_expr::utils::{conjunction, disjunction, merge_schema, split_conjunction};
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Operator};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
 use super::{Purpose, Shared};
+use crate::upstream::Failures;
 
 #[derive(Debug)]
-pub(in crate::optimizer) struct FilterShared;
+pub(in crate::optimizer) struct FilterShared(pub Failures);
 
 /// Whether it only compares columns and constants, and so cannot fail on another reader's rows.
 fn is_plain(expr: &Expr) -> bool {
@@ -57,13 +58,27 @@ enum Choice {
     Together(Option<Expr>),
 }
 
-fn choose(keys: &[Column], readers: &[Vec<Expr>]) -> Choice {
+/// Whether the plan computes something that a reader's filter may be there to keep some rows from, such as a division.
+fn needs_guards(plan: &LogicalPlan, failures: Failures) -> bool {
+    let needs_guard = |node: &LogicalPlan| match node {
+        LogicalPlan::Aggregate(_) | LogicalPlan::Projection(_) | LogicalPlan::Window(_) => {
+            let schema = merge_schema(&node.inputs());
+            Ok(node.expressions().iter().any(|expr| (failures.needs_guard)(expr, &schema)))
+        }
+        _ => Ok(false),
+    };
+    plan.exists(needs_guard).unwrap_or(true)
+}
+
+fn choose(keys: &[Column], needs_guards: bool, readers: &[Vec<Expr>]) -> Choice {
     let reaches_scans = |condition: &Expr| {
         condition.any_column_refs() && condition.column_refs().into_iter().all(|column| keys.contains(column))
     };
     let common = common_conditions(readers);
     let are_all_selective = readers.iter().all(|conditions| conditions.iter().any(reaches_scans));
-    match readers.len() < 2 || (are_all_selective && !common.keys().any(|column| keys.contains(column))) {
+    let loses_guard = needs_guards && readers.iter().flatten().any(reaches_scans);
+    match readers.len() < 2 || loses_guard || (are_all_selective && !common.keys().any(|column| keys.contains(column)))
+    {
         true => Choice::Apart,
         false => Choice::Together(conjunction(common.into_values())),
     }
@@ -75,7 +90,7 @@ impl OptimizerRule for FilterShared {
     }
 
     fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let (mut readers, mut above) = (HashMap::<u64, (Vec<Column>, Vec<Vec<Expr>>)>::new(), Vec::new());
+        let (mut readers, mut above) = (HashMap::<u64, (Vec<Column>, bool, Vec<Vec<Expr>>)>::new(), Vec::new());
         plan.apply_with_subqueries(|node| {
             match node {
                 LogicalPlan::Filter(filter) if Shared::of(&filter.input).is_some() => {
@@ -87,7 +102,9 @@ impl OptimizerRule for FilterShared {
                 _ if let Some(shared) = Shared::of(node) => {
                     let conditions = above.pop_if(|(input, _)| std::ptr::eq(*input, node)).map(|(_, own)| own);
                     if let Purpose::Undecided(keys) = &shared.purpose {
-                        let (_, all) = readers.entry(shared.id).or_insert_with(|| (keys.clone(), Vec::new()));
+                        let (.., all) = readers
+                            .entry(shared.id)
+                            .or_insert_with(|| (keys.clone(), needs_guards(&shared.input, self.0), Vec::new()));
                         all.push(conditions.unwrap_or_default());
                     }
                 }
@@ -98,7 +115,8 @@ impl OptimizerRule for FilterShared {
         if readers.is_empty() {
             return Ok(Transformed::no(plan));
         }
-        let choices: HashMap<_, _> = readers.iter().map(|(id, (keys, all))| (*id, choose(keys, all))).collect();
+        let choices: HashMap<_, _> =
+            readers.iter().map(|(id, (keys, needs_guards, all))| (*id, choose(keys, *needs_guards, all))).collect();
         plan.transform_up_with_subqueries(|node| {
             let Some((shared, choice)) = Shared::of(&node).and_then(|shared| Some((shared, choices.get(&shared.id)?)))
             else {

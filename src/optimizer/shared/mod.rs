@@ -16,7 +16,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Column, DFSchemaRef, Result};
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 
-pub(super) use self::columns::PruneShared;
+pub(super) use self::columns::{PruneShared, UnlessShared};
 pub(super) use self::filters::FilterShared;
 pub(super) use self::repeats::ShareRepeats;
 pub(super) use self::rows::{SharedExec, SharingPlanner, ShowShared};

@@ -67,7 +67,9 @@ impl QueryPlanner for SharingPlanner {
 fn inner_first(plan: &LogicalPlan, all: &mut Vec<Shared>, repeated: &mut HashSet<u64>) -> Result<()> {
     let visit = |node: &LogicalPlan| {
         let Some(shared) = Shared::of(node) else { return Ok(TreeNodeRecursion::Continue) };
-        if all.iter().any(|known| known.id == shared.id) {
+        if let Some(first) = all.iter().find(|known| known.id == shared.id) {
+            // An application's rule could change one copy, and its reader would then get other columns.
+            first.input.schema().has_equivalent_names_and_types(shared.input.schema())?;
             repeated.insert(shared.id);
         } else {
             inner_first(&shared.input, all, repeated)?;

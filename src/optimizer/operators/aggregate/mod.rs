@@ -33,6 +33,8 @@ type Exprs = Vec<Arc<dyn PhysicalExpr>>;
 
 /// A smaller table stays, whatever the pool says. Spilling it would free next to nothing.
 const MIN_SPILLED_BYTES: usize = 256 << 10;
+/// How often groups are dealt out again.
+const MAX_DEPTH: u64 = 8;
 
 #[derive(Debug)]
 struct Aggregate {
@@ -204,8 +206,8 @@ impl Aggregate {
             match memory.try_resize(bytes) {
                 Ok(()) => {}
                 Err(_) if bytes < MIN_SPILLED_BYTES => memory.resize(bytes),
-                // No hash can split one group.
-                Err(refusal) if table.groups.len() < 2 => return Err(refusal),
+                // No hash can split one group, and some keys have the same hash every time.
+                Err(refusal) if table.groups.len() < 2 || depth >= MAX_DEPTH => return Err(refusal),
                 Err(_) => {
                     let buckets =
                         buckets.get_or_insert_with(|| Buckets::new(&task.spiller(Arc::clone(&self.states)), depth));

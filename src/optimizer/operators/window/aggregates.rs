@@ -1,25 +1,31 @@
 //! Window calls that must see a whole partition before they have a result.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use datafusion::arrow::compute::{concat, concat_batches};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator, WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::window::PlainAggregateWindowExpr;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::window::{PlainAggregateWindowExpr, StandardWindowExpr};
 use datafusion::physical_expr::{GroupsAccumulatorAdapter, PhysicalExpr};
 use datafusion::physical_plan::WindowExpr;
 
 use super::{Call, Results, Starts};
-use crate::optimizer::operators::sizes::{evaluate, held};
+use crate::optimizer::operators::sizes::{batch_of, evaluate, held};
+
+/// DataFusion shows an aggregate's FILTER in no other way.
+fn is_unfiltered(expr: &Arc<dyn WindowExpr>) -> bool {
+    format!("{expr:?}").ends_with("filter: None }")
+}
 
 /// An aggregate whose frame begins where the partition does, and that has no FILTER.
 pub(super) fn aggregate_of(expr: &Arc<dyn WindowExpr>) -> Option<&AggregateFunctionExpr> {
     let plain = expr.as_any().downcast_ref::<PlainAggregateWindowExpr>()?;
-    // DataFusion shows the filter in no other way.
-    let is_unfiltered = format!("{plain:?}").ends_with("filter: None }");
-    (is_unfiltered && expr.get_window_frame().start_bound.is_unbounded()).then(|| plain.get_aggregate_expr())
+    (is_unfiltered(expr) && expr.get_window_frame().start_bound.is_unbounded()).then(|| plain.get_aggregate_expr())
 }
 
 /// An aggregate of all the rows of each partition. It keeps only the aggregate's state.
@@ -93,13 +99,32 @@ impl Call for OfPartition {
 /// Any call, by DataFusion's code for one partition. The largest partition must fit in memory.
 pub(super) struct WholePartitions {
     expr: Arc<dyn WindowExpr>,
+    /// The columns that the call reads. `None` if they are not known.
+    columns: Option<HashSet<usize>>,
     open: Vec<RecordBatch>,
     bytes: usize,
 }
 
 impl WholePartitions {
     pub fn new(expr: &Arc<dyn WindowExpr>) -> Self {
-        Self { expr: Arc::clone(expr), open: Vec::new(), bytes: 0 }
+        let exprs = expr.expressions().into_iter().chain(expr.order_by().iter().map(|key| Arc::clone(&key.expr)));
+        let columns = exprs.flat_map(|expr| collect_columns(&expr)).map(|column| column.index()).collect();
+        let is_known = expr.as_any().is::<StandardWindowExpr>() || is_unfiltered(expr);
+        Self { expr: Arc::clone(expr), columns: is_known.then_some(columns), open: Vec::new(), bytes: 0 }
+    }
+
+    /// The other columns become NULLs, which take no memory.
+    fn needed(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let column = |(index, (field, values)): (usize, (&FieldRef, &ArrayRef))| match &self.columns {
+            Some(columns) if !columns.contains(&index) => (
+                Arc::new(Field::new(field.name(), DataType::Null, true)),
+                new_null_array(&DataType::Null, batch.num_rows()),
+            ),
+            _ => (Arc::clone(field), Arc::clone(values)),
+        };
+        let (fields, columns): (Vec<_>, _) =
+            batch.schema_ref().fields().iter().zip(batch.columns()).enumerate().map(column).unzip();
+        batch_of(&Arc::new(Schema::new(fields)), columns, batch.num_rows())
     }
 
     fn close(&mut self) -> Result<Option<ArrayRef>> {
@@ -115,7 +140,7 @@ impl WholePartitions {
 
 impl Call for WholePartitions {
     fn push(&mut self, batch: &RecordBatch, starts: &Starts, results: &mut Results) -> Result<()> {
-        let (mut closed, mut start) = (Vec::new(), 0);
+        let (batch, mut closed, mut start) = (self.needed(batch)?, Vec::new(), 0);
         for end in starts.partitions.set_indices() {
             self.open.extend((end > start).then(|| batch.slice(start, end - start)));
             closed.extend(self.close()?);

@@ -193,7 +193,7 @@ impl Operator for Window {
                     columns.push(running.results.take(rows.num_rows())?);
                 }
                 waiting -= rows.num_rows();
-                output.send(batch_of(&self.schema, columns, rows.num_rows())?).await?;
+                output.send_now(batch_of(&self.schema, columns, rows.num_rows())?).await?;
             }
         }
         Ok(())
