@@ -66,9 +66,11 @@ def test_the_limit_makes_these_tables_spill(warehouse, node, query):
     assert re.search(rf"{node}.*spill_count=[1-9]", plan.stdout), plan.stdout + plan.stderr
 
 
-def test_groups_that_differ_only_in_where_their_nulls_are_can_be_spilled_apart(warehouse):
-    keys = ", ".join(f"CASE WHEN id % 6 = {place} THEN 1 END" for place in range(6))
-    query = f"SELECT sum(n) FROM (SELECT length(string_agg(pad, '')) AS n FROM facts GROUP BY shop * 0, {keys})"
-    result = run(warehouse, "spilling", [query, "SELECT sum(length(pad)) FROM facts"])
-    ours, expected = re.findall(r"^\d+$", result.stdout, re.MULTILINE)
-    assert ours == expected
+def test_groups_that_differ_only_in_where_their_nulls_are_can_be_spilled_apart(tmp_path):
+    """Each group fits in memory, and the two together do not."""
+    keys = "CASE WHEN value % 2 = 0 THEN 1 END, CASE WHEN value % 2 = 1 THEN 1 END"
+    lengths = f"SELECT length(string_agg(repeat('x', 100 + value * 0), '')) AS n FROM range(70000) GROUP BY {keys}"
+    options = ["--threads", "1", "--memory-limit", "8M", "--format", "csv"]
+    command = [os.environ["NUNATAK"], tmp_path, *options, "-c", lengths]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
+    assert result.stdout.split() == ["n", "3500000", "3500000"], result.stderr
