@@ -20,6 +20,8 @@ use crate::stop::{Stop, note};
 const MAX_READ_DEPTH: usize = 16;
 /// A statement that is deep in planning cannot stop at once.
 const WAIT_FOR_STOP: Duration = Duration::from_millis(300);
+/// One that has begun to run may have files to remove, and a busy machine can be slow to get to that.
+const WAIT_FOR_CLEANUP: Duration = Duration::from_secs(5);
 
 pub struct Shell {
     pub session: Arc<Session>,
@@ -150,7 +152,8 @@ async fn interrupt(handle: &StatementHandle, running: impl Future, progress: &Pr
         CommitStatus::Unknown(error) => return Err(error.into()),
         _ => {
             // Its files are gone, or on their way out of their bucket, once it has stopped.
-            let _ = tokio::time::timeout(WAIT_FOR_STOP, handle.ended()).await;
+            let patience = if handle.progress().has_started { WAIT_FOR_CLEANUP } else { WAIT_FOR_STOP };
+            let _ = tokio::time::timeout(patience, handle.ended()).await;
             note("Cancelled.");
         }
     }
