@@ -51,6 +51,9 @@ async fn sharing_keeps_each_readers_fields_and_guards() {
     let fields = "WITH c AS (SELECT s, row_number() OVER (ORDER BY v) AS n FROM t) \
                   SELECT sum(x.s.a), sum(y.s.b) FROM c x JOIN c y ON x.n = y.n + 1";
     assert_eq!(lake.one(fields).await, "19 9");
+    let unshared =
+        "SELECT sum(r.v) FROM t r JOIN (SELECT s.a AS a FROM t) f ON f.a = r.s.a WHERE r.s.b IN (SELECT s.b FROM t)";
+    assert_eq!(lake.one(unshared).await, "1273");
     let guarded = "WITH c AS (SELECT k, sum(v / k) AS r, count(*) AS n FROM t GROUP BY k) \
                    SELECT (SELECT sum(r) FROM c WHERE k <> 0), (SELECT sum(n) FROM c)";
     assert_eq!(lake.one(guarded).await, "75 20");

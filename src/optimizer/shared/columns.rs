@@ -66,14 +66,16 @@ impl OptimizerRule for UnlessShared {
         self.0.name()
     }
 
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let mut has_shared = false;
-        all_shared(&plan, |_| has_shared = true)?;
-        match self.0.apply_order() {
-            _ if has_shared => Ok(Transformed::no(plan)),
-            Some(ApplyOrder::TopDown) => plan.transform_down_with_subqueries(|node| self.0.rewrite(node, config)),
-            Some(ApplyOrder::BottomUp) => plan.transform_up_with_subqueries(|node| self.0.rewrite(node, config)),
-            None => self.0.rewrite(plan, config),
+        // The rule rarely changes a node, and searching below each node first would take quadratic time.
+        let (rewritten, mut has_shared) = (self.0.rewrite(plan.clone(), config), false);
+        if !rewritten.as_ref().is_ok_and(|outcome| !outcome.transformed) {
+            all_shared(&plan, |_| has_shared = true)?;
         }
+        if has_shared { Ok(Transformed::no(plan)) } else { rewritten }
     }
 }

@@ -59,7 +59,7 @@ pub(super) fn date_bin(stock: &ScalarUDF, arguments: ScalarFunctionArgs) -> Resu
     }
     // Nanoseconds reach no further than DataFusion's function does.
     if matches!(ty, DataType::Timestamp(TimeUnit::Nanosecond, _)) {
-        return exec_err!("date_bin: a bin starts out of the range of a timestamp in nanoseconds");
+        return exec_err!("date_bin: the start of a bin is out of range for a timestamp in nanoseconds");
     }
     let in_micros = counts(&exact_cast(&times, &with_micros(&ty), false)?)?;
     let bins = in_micros.try_unary::<_, Int64Type, _>(|time| bin(time, stride, origin).ok_or(()));
