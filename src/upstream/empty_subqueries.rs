@@ -1,12 +1,12 @@
 //! A subquery that finds no row is NULL. But if its column is never NULL, DataFusion takes it that the subquery is not
-//! either, and folds `(SELECT ...) IS NULL` to false.
+//! either, and folds `(SELECT ...) IS NULL` to false. It may find that out about the column only while it optimizes.
 //!
 //! Reported at <https://github.com/apache/datafusion/issues/24513>.
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::rules::rewrite_expressions;
@@ -22,8 +22,8 @@ impl AnalyzerRule for EmptySubqueries {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let rewrite = |expr: Expr, schema: &DFSchema| match &expr {
-            Expr::ScalarSubquery(query) if !expr.nullable(schema)? && !has_one_row(&query.subquery) => {
+        let rewrite = |expr: Expr, _: &DFSchema| match &expr {
+            Expr::ScalarSubquery(query) if !has_one_row(&query.subquery) => {
                 Ok(Transformed::yes(Shield::MaybeNull.call(vec![expr])))
             }
             _ => Ok(Transformed::no(expr)),

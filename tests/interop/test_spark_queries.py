@@ -1,7 +1,8 @@
-"""In the Spark dialect, random queries give Spark's types and Spark's rows, unless DuckDB shows that Spark is wrong."""
+"""In the Spark dialect, random queries give Spark's types and Spark's rows, unless DuckDB or SQLite shows it wrong."""
 
 import os
 import re
+import sqlite3
 from collections import Counter
 from contextlib import closing
 
@@ -53,11 +54,18 @@ class Standard(standard_sql.Generator):
         self.creations = list(self.tables())
         return parsed(self.creations)
 
+    def rows_of(self, peer, query):
+        with closing(peer):
+            for statement in self.creations:
+                peer.execute(statement)
+            return peer.execute(query).fetchall()
+
     def is_standard_answer(self, query, ours):
         """Spark gets some correlated subqueries with a LIMIT wrong, and NOT IN within the condition of a join."""
-        with duckdb.connect(config={"threads": 1}) as duck:
-            duck.execute(";".join(self.creations))
-            rows = duck.sql(query).fetchall()
+        try:
+            rows = self.rows_of(duckdb.connect(config={"threads": 1}), query)
+        except duckdb.NotImplementedException:
+            rows = self.rows_of(sqlite3.connect(":memory:"), query)
         # In a select list, Spark's IN is false where the standard's is NULL.
         answers = [rows, [(p, q, r or 0) for p, q, r in rows]] if " IN (SELECT" in query else [rows]
         texts = [[["bigint NULL" if v is None else f"bigint ={v}" for v in row] for row in own] for own in answers]
