@@ -14,12 +14,13 @@ from solo import WrongAnswerError
 
 DIALECTS = ("datafusion", "spark")
 REPEATS = 3
+# The time has no zone, since Sail cannot read one that is written as an offset.
 EVENTS = """
 SELECT to_json(named_struct('id', id, 'user', named_struct('name', concat('user', id % 9973), 'age', id % 90),
                             'tags', array('a', string(id % 7)), 'amount', id % 1000 / 8)) AS body,
        concat('10.0.', id % 251, '.', id % 241, ' GET /items/', id % 100003, '?ref=mail 200') AS line,
        sequence(id % 5, 6) AS steps,
-       timestamp_seconds(1700000000 + id * 7) AS seen
+       CAST(timestamp_seconds(1700000000 + id * 7) AS TIMESTAMP_NTZ) AS seen
 FROM range({rows})"""
 SCHEMA = "id BIGINT, user STRUCT<name: STRING, age: INT>, tags ARRAY<STRING>, amount DOUBLE"
 QUERIES = {
