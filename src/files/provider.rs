@@ -71,11 +71,13 @@ impl TableProvider for Files {
             files.push(file.with_partition_values(values.collect::<Result<_, _>>()?).with_extension(listed.clone()));
             rows += self.text.estimated_rows[index];
         }
-        let mut groups = FileGroup::new(files).split_files(session.config().target_partitions().max(1));
+        let threads = session.config().target_partitions().max(1);
+        let mut groups = FileGroup::new(files).split_files(threads);
         if groups.is_empty() {
             groups.push(FileGroup::default());
         }
-        let scan = FileScanConfigBuilder::new(self.listing.url.clone(), self.text.source(self.schema.clone()))
+        let source = self.text.source(self.schema.clone(), threads.div_ceil(groups.len()));
+        let scan = FileScanConfigBuilder::new(self.listing.url.clone(), source)
             .with_file_groups(groups)
             .with_statistics(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(rows)))
             .with_projection_indices(projection.cloned())?

@@ -9,10 +9,9 @@ use parquet_variant::{ObjectFieldBuilder, Variant, VariantBuilderExt};
 use parquet_variant::{VariantDecimal4, VariantDecimal8, VariantDecimal16};
 use parquet_variant_compute::{VariantArray, VariantArrayBuilder, cast_to_variant_with_options, unshred_variant};
 use parquet_variant_json::VariantToJson;
-use serde_json::value::RawValue;
 
 use super::arrays::{STRICT, checked_cast, holds, is_variant_or_geo, wrong_shape};
-use super::json::{Json, Text, invalid};
+use super::json::{Json, only_value};
 use crate::error::{Error, Result};
 use datafusion::arrow::array::BinaryViewArray;
 use datafusion::arrow::compute::{is_not_null, kernels::zip::zip};
@@ -93,8 +92,7 @@ pub(crate) fn parse_json(texts: &StringViewArray, is_lenient: bool) -> Result<Ar
             builder.append_null();
             continue;
         };
-        let parsed = serde_json::from_str(text).map_err(|error| invalid(&error));
-        match parsed.and_then(|json| append(json, &mut builder, 0)) {
+        match only_value(text).and_then(|json| append(json, &mut builder, 0)) {
             Ok(()) => {}
             Err(_) if is_lenient => builder.append_null(),
             Err(cause) => {
@@ -106,14 +104,14 @@ pub(crate) fn parse_json(texts: &StringViewArray, is_lenient: bool) -> Result<Ar
 }
 
 /// Arrow's own parser would round decimals and large integers to doubles.
-fn append(json: &RawValue, builder: &mut impl VariantBuilderExt, depth: usize) -> Result<(), String> {
+fn append(json: &str, builder: &mut impl VariantBuilderExt, depth: usize) -> Result<(), String> {
     if depth > MAX_DEPTH {
         return Err(format!("it is nested more than {MAX_DEPTH} deep"));
     }
     match Json::of(json)? {
         Json::Null => builder.append_value(Variant::Null),
-        Json::Boolean => builder.append_value(json.get() == "true"),
-        Json::Number => builder.append_value(number(json.get()).ok_or("a number is out of range")?),
+        Json::Boolean => builder.append_value(json == "true"),
+        Json::Number => builder.append_value(number(json).ok_or("a number is out of range")?),
         Json::Text(text) => builder.append_value(&*text),
         Json::Array(items) => {
             let mut list = builder.try_new_list().map_err(|error| error.to_string())?;
@@ -122,7 +120,7 @@ fn append(json: &RawValue, builder: &mut impl VariantBuilderExt, depth: usize) -
         }
         Json::Object(members) => {
             let (mut object, mut keys) = (builder.try_new_object().map_err(|error| error.to_string())?, HashSet::new());
-            for (Text(key), value) in &members {
+            for (key, value) in &members {
                 if !keys.insert(key) {
                     return Err(format!("the key {key} comes twice in one object"));
                 }

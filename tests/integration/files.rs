@@ -268,6 +268,41 @@ async fn json_keeps_its_nesting_digits_and_instants() {
     }
 }
 
+/// Each file has `{n}` for the number of its row, and a note that is that number between two marks.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_file_that_many_threads_convert_keeps_its_rows_in_order_and_its_lines() {
+    let lake = Lake::new();
+    lake.run("SET datafusion.execution.target_partitions = 8").await;
+    for (name, [start, row, between, end], marks, lines_per_row) in [
+        ("a.csv", ["id,note\n", "{n},<{n}>", "\n", ""], ["<", ">"], 1),
+        ("b.csv", ["id,note\r\n", "{n},\"\"\"\r\n1,{n}\n\"", "\r\n\r\n", "\r\n"], ["\"\r\n1,", "\n"], 4),
+        ("c.csv", ["id;note\r", "{n}; 5\" {n}é", "\r", "\r"], ["5\" ", "é"], 1),
+        ("d.tsv", ["id\tnote\n", "{n}\t\"<{n}>", "\n", "\n"], ["\"<", ">"], 1),
+        ("e.json", ["\n", r#"{"id": {n}, "note": "}\n{{n}"}"#, "\n", "\n"], ["}\n{", ""], 1),
+        ("f.json", ["\n", "{\"note\": \"<{n}\", \"x\": [{}\n,\n{}], \"id\": {n}}", " ", ""], ["<", ""], 2),
+        ("g.json", ["[\n", "{\n\"id\": {n}, \"note\": \"<{n}\"\n}", ",\n", "]"], ["<", ""], 3),
+        ("h.json", ["\r\n", r#"{"id": {n}, "note": "<{n}", "x": NaN}"#, "\r\n", ""], ["<", ""], 1),
+    ] {
+        // The larger file outgrows the reader's window several times.
+        for (rows, batch_size) in [(100, 3), (120_000, 8192)] {
+            lake.run(&format!("SET datafusion.execution.batch_size = {batch_size}")).await;
+            let all: Vec<_> = (0..rows).map(|n| row.replace("{n}", &n.to_string())).collect();
+            let text = format!("{start}{}{end}", all.join(between));
+            let expected: Vec<_> = (0..rows).map(|n| format!("{n} {}{n}{}", marks[0], marks[1])).collect();
+            let found = lake.run(&format!("SELECT id, note FROM {}", lake.save(name, &text))).await;
+            assert!(found == expected, "{name} with {rows} rows");
+
+            // Of two misfits, the first is reported.
+            let spoilt = [rows - 30, rows - 20].into_iter().fold(text, |text, n| {
+                text.replace(&format!("{between}{}", all[n]), &format!("{between}{}", row.replace("{n}", "0.5")))
+            });
+            let function = if name.ends_with("json") { "read_json" } else { "read_csv" };
+            let source = format!("{function}({}, columns => {{'id': 'INT'}})", lake.save(name, spoilt));
+            lake.refusal(&source, &[&format!("line {}: '0.5' in column id", 2 + (rows - 30) * lines_per_row)]).await;
+        }
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn folders_and_globs_match_columns_by_name_and_add_their_partitions() {
     let lake = Lake::new();

@@ -14,7 +14,7 @@ use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use self::profile::{Habits, Profile, unanimous};
 use self::rows::Rows;
 use super::Options;
-use super::text::{Column, Input, Line, MAX_BATCH_BYTES, NextBatch, Sample, Style, TextFormat};
+use super::text::{Column, Input, Line, MAX_BATCH_BYTES, NextPiece, Piece, Sample, Style, TextFormat, converted};
 use crate::error::{Error, Result};
 
 const TOTALS: [&str; 8] = ["total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"];
@@ -142,43 +142,65 @@ impl TextFormat for Csv {
         Arc::clone(&self.schema)
     }
 
-    fn read(&self, input: Input, wanted: &[usize], batch_size: usize) -> Result<NextBatch> {
+    fn read(&self, input: Input, wanted: &[usize], batch_size: usize) -> Result<NextPiece> {
         let mut rows = Rows::new(input, &self.options)?;
         let targets: Vec<_> =
             rows.headings.iter().map(|heading| self.indexes.get(&heading.name.to_lowercase()).copied()).collect();
-        let dropped: Vec<_> = (0..targets.len()).filter(|index| targets[*index].is_none()).collect();
+        let dropped = (0..targets.len()).filter(|index| targets[*index].is_none()).collect();
         let sources: HashMap<_, _> =
             targets.iter().zip(0..).filter_map(|(target, source)| Some(((*target)?, source))).collect();
-        let column = |index: &usize| {
-            let field = self.schema.field(*index);
-            let source = sources.get(index).copied();
-            Ok((field.name().clone(), source, Column::new(field.data_type(), &self.styles[*index])?))
-        };
-        let mut columns = wanted.iter().map(column).collect::<Result<Vec<_>>>()?;
-        let schema = Arc::new(self.schema.project(wanted)?);
+        let sources = wanted.iter().map(|index| (sources.get(index).copied(), self.styles[*index].clone())).collect();
+        let converter =
+            Arc::new(Converter { schema: Arc::new(self.schema.project(wanted)?), sources, dropped, batch_size });
         Ok(Box::new(move || {
-            let (mut count, limit) = (0, rows.input.used_bytes() + MAX_BATCH_BYTES);
-            while count < batch_size && rows.input.used_bytes() < limit && rows.advance()? {
-                if let Some(index) =
-                    dropped.iter().find(|index| rows.value(**index).is_some_and(|text| !text.trim().is_empty()))
-                {
-                    let cause = format!("column {} has a value, and no name in the header", index + 1);
-                    return Err(rows.line().error(cause));
-                }
-                for (name, source, column) in &mut columns {
-                    match source.and_then(|index| rows.value(index)) {
-                        Some(text) => column.push(text, name).map_err(|cause| rows.line().error(cause))?,
-                        None => column.push_null(),
-                    }
-                }
-                count += 1;
-            }
-            if count == 0 {
-                return Ok(None);
-            }
-            let arrays = columns.iter_mut().map(|(.., column)| column.finish()).collect::<Result<_>>()?;
-            let count = RecordBatchOptions::new().with_row_count(Some(count));
-            Ok(Some(RecordBatch::try_new_with_options(Arc::clone(&schema), arrays, &count)?))
+            let Some(mut piece) = rows.cut(batch_size)? else { return Ok(converter.batch(&mut rows)?.map(converted)) };
+            let converter = Arc::clone(&converter);
+            Ok(
+                Some(
+                    Box::new(move || std::iter::from_fn(|| converter.batch(&mut piece).transpose()).collect()) as Piece
+                ),
+            )
         }))
+    }
+}
+
+/// Makes batches of one file's rows.
+struct Converter {
+    schema: SchemaRef,
+    /// For each column, which field of a record holds it, if this file has it.
+    sources: Vec<(Option<usize>, Style)>,
+    /// The fields that had no name and no values in the sample.
+    dropped: Vec<usize>,
+    batch_size: usize,
+}
+
+impl Converter {
+    fn batch(&self, rows: &mut Rows) -> Result<Option<RecordBatch>> {
+        let each = self.schema.fields().iter().zip(&self.sources);
+        let columns =
+            each.map(|(field, (source, style))| Ok((field.name(), *source, Column::new(field.data_type(), style)?)));
+        let mut columns = columns.collect::<Result<Vec<_>>>()?;
+        let (mut count, limit) = (0, rows.input.used_bytes() + MAX_BATCH_BYTES);
+        while count < self.batch_size && rows.input.used_bytes() < limit && rows.advance()? {
+            if let Some(index) =
+                self.dropped.iter().find(|index| rows.value(**index).is_some_and(|text| !text.trim().is_empty()))
+            {
+                let cause = format!("column {} has a value, and no name in the header", index + 1);
+                return Err(rows.line().error(cause));
+            }
+            for (name, source, column) in &mut columns {
+                match source.and_then(|index| rows.value(index)) {
+                    Some(text) => column.push(text, name).map_err(|cause| rows.line().error(cause))?,
+                    None => column.push_null(),
+                }
+            }
+            count += 1;
+        }
+        if count == 0 {
+            return Ok(None);
+        }
+        let arrays = columns.iter_mut().map(|(.., column)| column.finish()).collect::<Result<_>>()?;
+        let count = RecordBatchOptions::new().with_row_count(Some(count));
+        Ok(Some(RecordBatch::try_new_with_options(Arc::clone(&self.schema), arrays, &count)?))
     }
 }

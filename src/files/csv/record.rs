@@ -2,6 +2,7 @@
 //! a quote that is never closed as one long value.
 
 use crate::files::Options;
+use crate::files::text::trimmed;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Dialect {
@@ -47,7 +48,7 @@ impl Record {
 
     /// A lone `""` is a row with an empty string.
     pub fn is_blank(&self) -> bool {
-        self.text.trim_start().is_empty() && !matches!(self.fields[..], [(_, true)])
+        trimmed(&self.text).is_empty() && !matches!(self.fields[..], [(_, true)])
     }
 }
 
@@ -97,7 +98,7 @@ impl Dialect {
             }
             if !is_quoted {
                 let end = bytes[at..].iter().position(ends_field).map_or(bytes.len(), |length| at + length);
-                record.text.push_str(if self.trims { text[at..end].trim() } else { &text[at..end] });
+                record.text.push_str(if self.trims { trimmed(&text[at..end]) } else { &text[at..end] });
                 at = end;
             }
             record.fields.push((record.text.len(), is_quoted));
@@ -115,6 +116,22 @@ impl Dialect {
                 }
             }
         }
+    }
+
+    /// The length of the records at the start of `text` that end in it, up to `most` of them and up to any fault.
+    pub fn whole_records(&self, text: &str, most: usize) -> usize {
+        let (mut end, mut record) = (0, Record::default());
+        for _ in 0..most {
+            let rest = &text[end..];
+            let Some(at) = memchr::memchr3(b'\n', b'\r', self.quote.unwrap_or(b'\n'), rest.as_bytes()) else { break };
+            end += match rest.as_bytes()[at..] {
+                [b'\r', b'\n', ..] => at + 2,
+                [b'\r' | b'\n', ..] => at + 1,
+                _ if let Ok(Some(length)) = self.split(rest, false, &mut record) => length,
+                _ => break,
+            };
+        }
+        end
     }
 
     /// Copies the value that begins at `at`, and gives the place after its closing quote.

@@ -20,7 +20,7 @@ pub(super) struct Heading {
 pub(super) struct Rows {
     pub input: Input,
     pub dialect: Dialect,
-    pub headings: Vec<Heading>,
+    pub headings: Arc<[Heading]>,
     pub header_line: Line,
     /// What to tell the user of how the first row was taken.
     pub notice: Option<String>,
@@ -53,7 +53,7 @@ impl Rows {
         let mut rows = Self {
             input,
             dialect,
-            headings: Vec::new(),
+            headings: Arc::default(),
             header_line,
             notice: None,
             has_header: true,
@@ -153,6 +153,23 @@ impl Rows {
         Ok(())
     }
 
+    /// Cuts off up to `most` of the next rows, for another thread to read. `None` if the next one must be read here.
+    pub fn cut(&mut self, most: usize) -> Result<Option<Self>> {
+        if !self.ahead.is_empty() || self.options.footer.is_some_and(|rows| rows > 0) {
+            return Ok(None);
+        }
+        Ok(self.input.cut(|text| self.dialect.whole_records(text, most))?.map(|input| Self {
+            input,
+            headings: Arc::clone(&self.headings),
+            header_line: self.header_line.clone(),
+            notice: None,
+            record: Record::default(),
+            options: Arc::clone(&self.options),
+            ahead: VecDeque::new(),
+            ..*self
+        }))
+    }
+
     /// Goes to the next row. Returns false at the end.
     pub fn advance(&mut self) -> Result<bool> {
         let footer = self.options.footer.unwrap_or(0);
@@ -187,7 +204,7 @@ impl Rows {
 }
 
 /// Names differ in more than case, since unquoted ones match in any.
-fn headings(names: impl Iterator<Item = String>) -> Vec<Heading> {
+fn headings(names: impl Iterator<Item = String>) -> Arc<[Heading]> {
     // With the last number that was put after each.
     let mut taken = HashMap::<String, usize>::new();
     let heading = |(written, position): (String, usize)| {

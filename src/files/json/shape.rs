@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field};
-use serde_json::value::RawValue;
 
 use super::bare_words::WORDS;
 use crate::files::Options;
 use crate::files::text::{Line, Mark, Moment, Moments, Number, Numbers};
-use crate::table::json::{Json, Text};
+use crate::table::json::Json;
 
 const MAX_DEPTH: usize = 32;
 /// More than this, and the keys are data.
@@ -52,9 +51,9 @@ pub(super) struct Members {
 
 impl Members {
     /// The values of a column that `options` declares are not looked at.
-    pub fn add_row(&mut self, row: &RawValue, line: &Line, options: &Options) -> Result<(), String> {
+    pub fn add_row(&mut self, row: &str, line: &Line, options: &Options) -> Result<(), String> {
         let Json::Object(members) = Json::of(row)? else { return Ok(()) };
-        for (Text(key), value) in members {
+        for (key, value) in members {
             let shape = self.shape(&key)?;
             if options.declared(&key).is_none() {
                 let advice = |cause| format!("{key} {cause}; set columns => {{'{key}': 'STRING'}} to keep it as text");
@@ -78,7 +77,7 @@ impl Members {
 }
 
 impl Shape {
-    fn add(&mut self, value: &RawValue, depth: usize, place: &Place) -> Result<(), String> {
+    fn add(&mut self, value: &str, depth: usize, place: &Place) -> Result<(), String> {
         if depth > MAX_DEPTH {
             return Err(format!("is nested more than {MAX_DEPTH} deep"));
         }
@@ -110,7 +109,7 @@ impl Shape {
             (Self::Text(None) | Self::Word, Json::Text(_)) => {}
             (Self::Number(numbers), _) if is_word => numbers.add(&not_finite()),
             (Self::Number(numbers), Json::Number) => {
-                numbers.add(&Number::parse(value.get(), Mark::Point).ok_or("has a number that is out of range")?);
+                numbers.add(&Number::parse(value, Mark::Point).ok_or("has a number that is out of range")?);
             }
             (Self::Text(Some(moments)), Json::Text(text)) => {
                 let moment = Moment::parse_iso(&text).inspect(|moment| moments.add(moment));
@@ -124,9 +123,7 @@ impl Shape {
                 values.into_iter().try_for_each(|value| element.add(value, depth + 1, place))?;
             }
             (Self::Object(members), Json::Object(values)) => {
-                values
-                    .into_iter()
-                    .try_for_each(|(Text(key), value)| members.shape(&key)?.add(value, depth + 1, place))?;
+                values.into_iter().try_for_each(|(key, value)| members.shape(&key)?.add(value, depth + 1, place))?;
             }
             (shape, json) => {
                 place.notice(format_args!("has {} where it had {}", json.kind(), shape.kind()));

@@ -21,6 +21,15 @@ pub(in crate::files) fn is_missing(text: &str) -> bool {
     text.len() <= 4 && ["", "null", "na", "n/a", "#n/a", "\\N"].iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
+/// As [`str::trim`], which is slow to find that there is nothing to do.
+#[inline]
+pub(in crate::files) fn trimmed(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
+        _ => text.trim(),
+    }
+}
+
 /// How a column's values are written.
 #[derive(Debug, Clone, Default)]
 pub(in crate::files) struct Style {
@@ -102,7 +111,7 @@ impl Column {
     pub fn push(&mut self, text: &str, name: &str) -> Result<(), String> {
         if let Values::Text(values) = &mut self.values {
             values.append_value(text);
-        } else if self.push_parsed(text.trim()).is_none() {
+        } else if self.push_parsed(trimmed(text)).is_none() {
             if !is_missing(text.trim()) {
                 return Err(self.misfit(text, name));
             }

@@ -43,6 +43,15 @@ fn take_two_digits(rest: &mut &str) -> Option<u32> {
 impl Moment {
     /// `order` matters only for a date such as 03/04/2026. With points, the day is first everywhere.
     pub fn parse(text: &str, order: Order) -> Option<Self> {
+        // A shortcut for what most programs write.
+        if let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, ref after @ ..] = *text.as_bytes()
+            && [y1, y2, y3, y4, m1, m2, d1, d2].iter().all(u8::is_ascii_digit)
+            && !after.first().is_some_and(u8::is_ascii_digit)
+        {
+            let pair = |tens: u8, ones: u8| u32::from(tens - b'0') * 10 + u32::from(ones - b'0');
+            let year = (pair(y1, y2) * 100 + pair(y3, y4)).cast_signed();
+            return Self::on(NaiveDate::from_ymd_opt(year, pair(m1, m2), pair(d1, d2))?, &text[10..]);
+        }
         let mut rest = text;
         let is_gap = |byte: &u8| b"-/., ".contains(byte);
         let first = take(&mut rest, u8::is_ascii_alphanumeric);
@@ -66,9 +75,14 @@ impl Moment {
         };
         let month = month.parse().ok().or_else(|| Some(month.parse::<Month>().ok()?.number_from_month()))?;
         let date = NaiveDate::from_ymd_opt(year.parse().ok()?, month, day.parse().ok()?)?;
+        Some(Self { has_short_year: year.len() == 2, ..Self::on(date, rest)? })
+    }
+
+    /// `rest` is what follows the date.
+    fn on(date: NaiveDate, rest: &str) -> Option<Self> {
         let has_time = !rest.is_empty();
         let (time, offset) = if has_time { time_of_day(rest)? } else { (NaiveTime::MIN, None) };
-        Some(Self { local: date.and_time(time), offset, has_time, has_short_year: year.len() == 2 })
+        Some(Self { local: date.and_time(time), offset, has_time, has_short_year: false })
     }
 
     /// Whether a strftime format keeps all that it reads. chrono drops a zone's name and half a time.

@@ -17,6 +17,8 @@ use crate::files::Options;
 use crate::files::listing::Listed;
 
 const WINDOW_BYTES: usize = 128 << 10;
+/// The window grows to this before a piece is cut from it.
+const PIECE_BYTES: usize = 1 << 20;
 /// Beyond this, a row is far more likely a quote that was never closed.
 const MAX_ROW_BYTES: usize = 128 << 20;
 
@@ -101,6 +103,27 @@ impl Input {
         Ok(input)
     }
 
+    /// Cuts off as many bytes of [`Input::rest`] as `whole_rows` says, and gives them as if they were a file. `None` if that is 0.
+    pub fn cut(&mut self, whole_rows: impl FnOnce(&str) -> usize) -> Result<Option<Self>> {
+        while self.state == State::Open && self.rest().len() < PIECE_BYTES {
+            self.fill()?;
+        }
+        let length @ 1.. = whole_rows(self.rest()) else { return Ok(None) };
+        let piece = Self {
+            extension: String::new(),
+            bytes: Box::new(io::empty()),
+            decoder: UTF_8.new_decoder(),
+            state: State::Ended,
+            window: self.rest()[..length].to_owned(),
+            start: 0,
+            line: self.line.clone(),
+            used_bytes: 0,
+            wanted: self.wanted.clone(),
+        };
+        self.advance(length);
+        Ok(Some(piece))
+    }
+
     /// The text that is read and not yet used. It never ends between a CR and its LF.
     pub fn rest(&self) -> &str {
         let rest = &self.window[self.start..];
@@ -179,14 +202,8 @@ impl Input {
 
 /// LF, CRLF or a lone CR, in the first `length` bytes.
 fn line_breaks(text: &[u8], length: usize) -> u64 {
-    let count = |wanted: u8| text[..length].iter().filter(|byte| **byte == wanted).count();
-    let is_lone = |at: &usize| text[*at] == b'\r' && text.get(at + 1) != Some(&b'\n');
-    let lone = match count(b'\r') {
-        0 => 0,
-        1 if text[..length].ends_with(b"\r\n") => 0,
-        _ => (0..length).filter(is_lone).count(),
-    };
-    (count(b'\n') + lone) as u64
+    let is_break = |at: &usize| text[*at] == b'\n' || text.get(at + 1) != Some(&b'\n');
+    memchr::memchr2_iter(b'\n', b'\r', &text[..length]).filter(is_break).count() as u64
 }
 
 struct Counted(Box<dyn Read + Send>, Count);

@@ -15,7 +15,7 @@ use datafusion::datasource::physical_plan::FileSource;
 use datafusion::physical_plan::metrics::Count;
 use datafusion_datasource::TableSchema;
 
-pub(super) use self::column::{Column, Style, is_missing};
+pub(super) use self::column::{Column, Style, is_missing, trimmed};
 pub(super) use self::date::{Moment, Moments, Order};
 pub(super) use self::input::{Input, Line};
 pub(super) use self::number::{Mark, Number, Numbers};
@@ -36,11 +36,20 @@ pub(super) trait TextFormat: Debug + Send + Sync {
     fn schema(&self) -> SchemaRef;
 
     /// Begins to read these columns of the schema from a file.
-    fn read(&self, input: Input, columns: &[usize], batch_size: usize) -> Result<NextBatch>;
+    fn read(&self, input: Input, columns: &[usize], batch_size: usize) -> Result<NextPiece>;
 }
 
-/// Each call blocks until it has a file's next batch, or `None` at the end.
-pub(super) type NextBatch = Box<dyn FnMut() -> Result<Option<RecordBatch>> + Send>;
+/// Each call blocks until it has cut the next rows off a file, or gives `None` at the end. Only a reader that began at the
+/// top knows where a row ends, so this step runs on one thread, and leaves all the work that it can to the piece.
+pub(super) type NextPiece = Box<dyn FnMut() -> Result<Option<Piece>> + Send>;
+
+/// Converts some rows of a file. It can run on any thread, beside other pieces.
+pub(super) type Piece = Box<dyn FnOnce() -> Result<Vec<RecordBatch>> + Send>;
+
+/// For rows that could not be cut off without converting them.
+pub(super) fn converted(batch: RecordBatch) -> Piece {
+    Box::new(move || Ok(vec![batch]))
+}
 
 /// The start of each file.
 pub(super) struct Sample<'a> {
@@ -94,7 +103,7 @@ impl Text {
         self.format.schema()
     }
 
-    pub fn source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
-        Arc::new(TextSource::new(Arc::clone(&self.format), Arc::clone(&self.options), schema))
+    pub fn source(&self, schema: TableSchema, threads_per_file: usize) -> Arc<dyn FileSource> {
+        Arc::new(TextSource::new(Arc::clone(&self.format), Arc::clone(&self.options), schema, threads_per_file))
     }
 }

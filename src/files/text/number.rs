@@ -20,7 +20,7 @@ impl Mark {
 /// These part thousands under either mark. A plain space doesn't: it is as likely a telephone number's.
 const GROUP_SPACES: [char; 5] = ['\u{A0}', '\u{202F}', '\u{2009}', '\'', '’'];
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(in crate::files) struct Number {
     /// The value times ten to the `scale`. `None` if that has too many digits, or is not finite.
     unscaled: Option<i128>,
@@ -37,7 +37,37 @@ pub(in crate::files) struct Number {
 }
 
 impl Number {
+    #[inline]
     pub fn parse(text: &str, mark: Mark) -> Option<Self> {
+        Self::parse_plain(text, mark).or_else(|| Self::parse_any(text, mark))
+    }
+
+    /// A shortcut for the short numbers that programs write, which have only digits, a minus and a mark.
+    #[inline]
+    fn parse_plain(text: &str, mark: Mark) -> Option<Self> {
+        let unsigned = text.as_bytes().strip_prefix(b"-").unwrap_or(text.as_bytes());
+        if unsigned.len() > 18 || !unsigned.last()?.is_ascii_digit() {
+            return None;
+        }
+        let (mut value, mut scale) = (0_i64, 0);
+        for (at, byte) in unsigned.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' => value = value * 10 + i64::from(byte - b'0'),
+                _ if scale == 0 && char::from(*byte) == mark.characters().0 => scale = unsigned.len() - 1 - at,
+                _ => return None,
+            }
+        }
+        Some(Self {
+            unscaled: Some(if unsigned.len() < text.len() { -value } else { value }.into()),
+            scale: scale as i32,
+            digits: value.checked_ilog10().map_or(0, |power| power as i32 + 1),
+            has_mark: scale > 0,
+            is_code: matches!(unsigned, [b'0', b'0'..=b'9', ..]),
+            ..Self::default()
+        })
+    }
+
+    fn parse_any(text: &str, mark: Mark) -> Option<Self> {
         let (mark, group) = mark.characters();
         let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
         if !unsigned.starts_with(|first: char| first.is_ascii_digit() || first == mark) {
@@ -161,6 +191,20 @@ impl Numbers {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_shortcut_changes_no_number() {
+        let mut texts = vec![String::new(), "9".repeat(14)];
+        for _ in 0..5 {
+            texts = texts
+                .iter()
+                .flat_map(|text| ["", "0", "7", "-", ".", ","].map(|next| format!("{text}{next}")))
+                .collect();
+        }
+        for (text, mark) in texts.iter().flat_map(|text| [(text, Mark::Point), (text, Mark::Comma)]) {
+            assert_eq!(Number::parse(text, mark), Number::parse_any(text, mark), "{text}");
+        }
+    }
 
     #[test]
     fn a_number_is_read_under_each_mark_that_fits_it() {

@@ -1,4 +1,4 @@
-//! The `FileSource` for text files. Each is read from its start, on a thread that may block.
+//! The `FileSource` for text files. Each is cut into pieces from its start, and several threads convert those.
 
 use std::sync::Arc;
 
@@ -14,14 +14,17 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricB
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion_datasource::TableSchema;
 use datafusion_datasource::projection::{ProjectionOpener, SplitProjection};
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use object_store::ObjectStore;
 
-use super::{Input, TextFormat};
+use super::{Input, NextPiece, TextFormat};
 use crate::error::Error;
 use crate::files::Options;
 use crate::files::listing::Listed;
 use crate::threads::BlockingPool;
+
+/// The most values in all the batches that are being made of one file, unless one batch has more.
+const MAX_VALUES_IN_WORK: usize = 8 << 20;
 
 #[derive(Debug, Clone)]
 pub(super) struct TextSource {
@@ -30,13 +33,19 @@ pub(super) struct TextSource {
     schema: TableSchema,
     projection: SplitProjection,
     batch_size: usize,
+    threads_per_file: usize,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl TextSource {
-    pub fn new(format: Arc<dyn TextFormat>, options: Arc<Options>, schema: TableSchema) -> Self {
+    pub fn new(
+        format: Arc<dyn TextFormat>,
+        options: Arc<Options>,
+        schema: TableSchema,
+        threads_per_file: usize,
+    ) -> Self {
         let (projection, metrics) = (SplitProjection::unprojected(&schema), ExecutionPlanMetricsSet::new());
-        Self { format, options, schema, projection, batch_size: 8192, metrics }
+        Self { format, options, schema, projection, batch_size: 8192, threads_per_file, metrics }
     }
 }
 
@@ -104,6 +113,8 @@ impl FileOpener for Opener {
         let listed = listed.ok_or_else(|| internal_datafusion_err!("{} lost its name", file.path()))?;
         let Self { source, store, bytes } = self.clone();
         let schema = Arc::new(source.schema.file_schema().project(&source.projection.file_indices)?);
+        let values = source.batch_size.saturating_mul(schema.flattened_fields().len()).max(1);
+        let threads = source.threads_per_file.min(MAX_VALUES_IN_WORK / values).max(1);
         let batches = async move {
             let (mut batches, wanted) = (RecordBatchReceiverStreamBuilder::new(schema, 2), Arc::new(()));
             let (sender, weak) = (batches.tx(), Arc::downgrade(&wanted));
@@ -112,14 +123,18 @@ impl FileOpener for Opener {
                 source.format.read(input, &source.projection.file_indices, source.batch_size)
             };
             batches.spawn(async move {
-                let mut next = BlockingPool::Text.run(open).await??;
+                let pieces = stream::try_unfold(BlockingPool::Text.run(open).await??, |mut next: NextPiece| async {
+                    BlockingPool::Text.run(move || Ok::<_, Error>(next()?.map(|piece| (piece, next)))).await?
+                });
+                let converted = pieces.map(|piece| async { BlockingPool::Text.run(piece?).await? });
+                let mut in_order = converted.buffered(threads).boxed();
                 // It holds no thread while it waits for its consumer, which may be waiting for another file.
-                loop {
-                    let batch;
-                    (batch, next) = BlockingPool::Text.run(move || (next(), next)).await?;
-                    let Some(batch) = batch? else { return Ok(()) };
-                    sender.send(Ok(batch)).await.map_err(|_| Error::cancelled())?;
+                while let Some(batches) = in_order.try_next().await? {
+                    for batch in batches {
+                        sender.send(Ok(batch)).await.map_err(|_| Error::cancelled())?;
+                    }
                 }
+                Ok(())
             });
             Ok(batches.build().inspect(move |_| drop(Arc::clone(&wanted))).boxed())
         };

@@ -328,7 +328,7 @@ kind!(
     |_| STRING,
     |array| checked_cast(array, &STRING).ok()?.as_string_view_opt().cloned(),
     |array, _| Arc::new(array),
-    [&str, String]
+    [&str, String, std::borrow::Cow<'_, str>]
 );
 kind!(Bin, BinaryArray, BinaryBuilder, &'a [u8], |_| DataType::Binary,
     |array| checked_cast(array, &DataType::Binary).ok()?.as_binary_opt().cloned(), |array, _| Arc::new(array), [&[u8], Vec<u8>]);

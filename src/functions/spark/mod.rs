@@ -21,6 +21,8 @@ mod interval_text;
 mod intervals;
 mod java_regex;
 mod json;
+mod json_paths;
+mod json_text;
 mod kernel;
 mod lambdas;
 mod legacy;
@@ -101,6 +103,7 @@ const FAMILIES: &[(Role, &[Entry])] = &[
     (Role::Scalar, hashes::FUNCTIONS),
     (Role::Scalar, intervals::FUNCTIONS),
     (Role::Scalar, json::FUNCTIONS),
+    (Role::Scalar, json_paths::FUNCTIONS),
     (Role::Scalar, maps::FUNCTIONS),
     (Role::Scalar, math::FUNCTIONS),
     (Role::Scalar, regexes::FUNCTIONS),
