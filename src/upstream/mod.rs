@@ -8,6 +8,7 @@
 
 mod aggregate_statistics;
 mod copied_operands;
+mod copied_structs;
 mod deep_joins;
 mod deep_projections;
 mod derived_keys;
@@ -57,7 +58,7 @@ pub(crate) use self::{forget::Kept, shield::ShieldFunction};
 type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 pub(crate) fn logical_rules(rules: Vec<Rule>, failures: Failures) -> Vec<Rule> {
-    let rules = derived_keys::install(null_safe_keys::install(rules));
+    let rules = copied_structs::install(derived_keys::install(null_safe_keys::install(rules)));
     let mut rules = repeated_projections::install(filter_pushdown::install(rules, failures));
     rules.push(Arc::new(partition_keys::SortKeys));
     rules
