@@ -16,10 +16,7 @@ use super::arithmetic::fits_32_bits;
 use super::checked::checked;
 use super::decimal_sum::decimal_sum;
 use super::intervals::INTERVAL;
-use super::steps::Step;
-
-/// It takes ten billion of the largest decimals with this many digits to outgrow the 38 of their sum.
-const NARROW_DIGITS: u8 = 28;
+use super::steps::{NARROW_DIGITS, Step};
 
 #[derive(Debug)]
 pub(super) struct ExactAggregates;
@@ -104,7 +101,7 @@ fn detour(call: &Expr, schema: &DFSchema, is_grouped: bool) -> Option<Detour> {
     let (calls, finish) = match (function.name(), argument.get_type(schema).ok()?) {
         // It takes four billion of the largest ints to overflow a bigint.
         ("sum", Int64) if !fits_32_bits(argument, schema) => {
-            (of(cast(argument.clone(), Decimal128(NARROW_DIGITS, 0))), Finish::Cast)
+            (of(Step::Widen.call(vec![argument.clone()])), Finish::Cast)
         }
         ("sum", UInt64) => (of(cast(argument.clone(), Decimal128(NARROW_DIGITS, 0))), Finish::Cast),
         ("sum", Decimal128(precision, scale)) if precision > NARROW_DIGITS => match is_plain {

@@ -15,6 +15,10 @@ use crate::error::{Error, ErrorClass};
 use crate::table::arrays::{canonical_nans, holds};
 use crate::table::wire::any_arguments;
 
+/// It takes ten billion of the largest decimals with this many digits to outgrow the 38 of their sum.
+pub(super) const NARROW_DIGITS: u8 = 28;
+const WIDE_INTEGER: DataType = DataType::Decimal128(NARROW_DIGITS, 0);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(super) enum Step {
     Negate,
@@ -23,6 +27,8 @@ pub(super) enum Step {
     FlipOrderedBits,
     /// Fails on a decimal with more digits than its type has.
     CheckDigits,
+    /// A bigint as a decimal that has room for a sum. Arrow's cast checks each value, which takes longer than the sum.
+    Widen,
     /// Its argument with 0.0 for each -0.0, at any depth.
     PositiveZero,
     /// Of an interval.
@@ -65,6 +71,7 @@ impl ScalarUDFImpl for StepFunction {
             Step::CanonicalNan => "canonical_nan",
             Step::FlipOrderedBits => "ordered_bits",
             Step::CheckDigits => "checked_digits",
+            Step::Widen => "widened",
             Step::PositiveZero => crate::scan::POSITIVE_ZERO,
             Step::Length => "interval_length",
             Step::AfterLength => "after_length",
@@ -84,6 +91,7 @@ impl ScalarUDFImpl for StepFunction {
             ) {
                 (Step::FlipOrderedBits, DataType::Float64) => DataType::Int64,
                 (Step::FlipOrderedBits, _) => DataType::Float64,
+                (Step::Widen, _) => WIDE_INTEGER,
                 (Step::Length, _) => intervals::LENGTH,
                 (Step::AfterLength, _) => DataType::Struct(intervals::pair()),
                 (Step::WithoutLength, _) => intervals::INTERVAL,
@@ -113,10 +121,16 @@ impl ScalarUDFImpl for StepFunction {
             (Step::AfterLength, [value]) => unary(value, intervals::after_lengths),
             (Step::WithoutLength, [value]) => unary(value, intervals::without_lengths),
             (Step::CheckDigits, [value]) => unary(value, check_digits),
+            (Step::Widen, [value]) => unary(value, widen),
             (Step::PositiveZero, [value]) => unary(value, positive_zeros),
             _ => internal_err!("{} has the wrong number of arguments", self.name()),
         }
     }
+}
+
+fn widen(array: ArrayRef) -> Result<ArrayRef> {
+    let Some(integers) = array.as_primitive_opt::<Int64Type>() else { return internal_err!("widened takes a bigint") };
+    Ok(Arc::new(integers.unary::<_, Decimal128Type>(i128::from).with_data_type(WIDE_INTEGER)))
 }
 
 fn check_digits(array: ArrayRef) -> Result<ArrayRef> {

@@ -178,6 +178,22 @@ def test_spark_reads_our_view(spark, nunatak, ours, table):
     assert nunatak.rows(query) == ours.rows(query) == VIEW_ROWS
 
 
+def test_sparks_defaults_are_computed_in_its_dialect(spark, nunatak, ours, delta):
+    defaults = """half DOUBLE DEFAULT 7 / 2, word STRING DEFAULT concat("a", 'b\\t'), day DATE DEFAULT current_date()"""
+    feature = "'delta.feature.allowColumnDefaults' = 'supported'"
+    spark.sql(f"CREATE TABLE {delta} (id INT, {defaults}) USING delta TBLPROPERTIES ({feature})")
+    for n, engine in enumerate([nunatak, ours]):
+        engine.sql(
+            f"INSERT INTO {delta} (id) VALUES ({n}1)",
+            f"INSERT INTO {delta} VALUES ({n}2, 0, 'x', NULL)",
+            f"UPDATE {delta} SET half = DEFAULT, word = DEFAULT, day = DEFAULT WHERE id = {n}2",
+            f"MERGE INTO {delta} USING (SELECT {n}3 AS k) ON id = k WHEN NOT MATCHED THEN INSERT (id) VALUES (k)",
+        )
+    spark.sql(f"INSERT INTO {delta} (id) VALUES (99)")
+    found = spark.rows(f"SELECT half, word, current_date() - day <= INTERVAL 1 DAY FROM {delta}")
+    assert found == [(3.5, "ab\t", True)] * 7
+
+
 def test_sparks_constraints_hold_in_both_dialects(spark, nunatak, ours, delta):
     checks = {
         "shaped": r'code RLIKE "^[A-Z]+-\\d+$"',

@@ -2,6 +2,11 @@
 
 use std::ops::Range;
 
+use regex_automata::util::prefilter::Prefilter;
+use regex_automata::util::primitives::NonMaxUsize;
+use regex_automata::{Anchored, Input, MatchKind, PatternID, meta};
+use smallvec::{SmallVec, smallvec};
+
 use crate::error::{Error, ErrorClass, Result};
 
 /// In Java these classes have only ASCII.
@@ -23,59 +28,89 @@ const WORD: &str = "[0-9A-Za-z_]";
 
 /// The linear engine is used wherever it gives Java's answer. The other one backtracks, and gives up after a million steps.
 pub(super) struct Regex {
-    linear: Option<regex::Regex>,
+    linear: Option<Linear>,
     /// Beside a linear one, it is for the texts that end in a line end, before which `$` matches too.
     backtracking: Option<fancy_regex::Regex>,
     pub is_empty: bool,
 }
 
-pub(super) enum Found<'t> {
-    Linear(regex::Captures<'t>),
-    Backtracking(fancy_regex::Captures<'t>),
+struct Linear {
+    regex: meta::Regex,
+    /// Finds the places where a match can begin, if it must begin with some fixed text.
+    beginnings: Option<Prefilter>,
+}
+
+impl Linear {
+    fn new(pattern: &str) -> Option<Self> {
+        let parsed = regex_automata::util::syntax::parse(pattern).ok()?;
+        let beginnings = Prefilter::from_hir_prefix(MatchKind::LeftmostFirst, &parsed).filter(Prefilter::is_fast);
+        Some(Self { regex: meta::Builder::new().build_from_hir(&parsed).ok()?, beginnings })
+    }
+
+    fn find<'t>(&self, text: &'t str, start: usize) -> Option<Found<'t>> {
+        let mut input = Input::new(text).range(start..);
+        let mut slots = smallvec![None; self.regex.group_info().slot_len()];
+        // A search for groups passes over a match three times, but only once if it is told where the match begins.
+        if let Some(beginnings) = &self.beginnings {
+            input.set_start(beginnings.find(text.as_bytes(), input.get_span())?.start);
+            if self.regex.search_slots(&input.clone().anchored(Anchored::Yes), &mut slots).is_some() {
+                return Some(Found { text, slots });
+            }
+            slots.fill(None);
+        }
+        self.regex.search_slots(&input, &mut slots).map(|_| Found { text, slots })
+    }
+}
+
+pub(super) struct Found<'t> {
+    text: &'t str,
+    /// Where each group begins and ends.
+    slots: SmallVec<[Option<NonMaxUsize>; 8]>,
 }
 
 impl<'t> Found<'t> {
-    fn get(&self, number: usize) -> Option<(Range<usize>, &'t str)> {
-        match self {
-            Self::Linear(found) => found.get(number).map(|part| (part.range(), part.as_str())),
-            Self::Backtracking(found) => found.get(number).map(|part| (part.range(), part.as_str())),
-        }
+    fn of(text: &'t str, groups: &fancy_regex::Captures) -> Self {
+        let ends = groups.iter().flat_map(|group| [group.map(|own| own.start()), group.map(|own| own.end())]);
+        Self { text, slots: ends.map(|end| NonMaxUsize::new(end?)).collect() }
+    }
+
+    fn get(&self, number: usize) -> Option<Range<usize>> {
+        let end = |slot: usize| Some(self.slots.get(slot)?.as_ref()?.get());
+        Some(end(2 * number)?..end(2 * number + 1)?)
     }
 
     pub fn range(&self) -> Range<usize> {
-        self.get(0).unwrap_or_default().0
+        self.get(0).unwrap_or_default()
     }
 
     /// A group that took no part in the match is empty.
     pub fn group(&self, number: usize) -> &'t str {
-        self.get(number).unwrap_or_default().1
+        self.get(number).and_then(|range| self.text.get(range)).unwrap_or_default()
     }
 
     /// The whole match counts as one.
     pub fn groups(&self) -> usize {
-        match self {
-            Self::Linear(found) => found.len(),
-            Self::Backtracking(found) => found.len(),
-        }
+        self.slots.len() / 2
     }
 }
 
 impl Regex {
-    fn linear_for(&self, text: &str) -> Option<&regex::Regex> {
+    fn linear_for(&self, text: &str) -> Option<&Linear> {
         self.linear.as_ref().filter(|_| self.backtracking.is_none() || !text.ends_with(LINE_ENDS))
     }
 
     pub fn is_match(&self, text: &str) -> Result<bool> {
-        self.linear_for(text).map_or_else(|| Ok(self.find(text, 0)?.is_some()), |regex| Ok(regex.is_match(text)))
+        self.linear_for(text)
+            .map_or_else(|| Ok(self.find(text, 0)?.is_some()), |linear| Ok(linear.regex.is_match(text)))
     }
 
     pub fn find<'t>(&self, text: &'t str, start: usize) -> Result<Option<Found<'t>>> {
         match (self.linear_for(text), &self.backtracking) {
             (None, Some(regex)) => match regex.captures_from_pos(text, start) {
-                Ok(found) => Ok(found.map(Found::Backtracking)),
+                Ok(found) => Ok(found.map(|groups| Found::of(text, &groups))),
                 Err(_) => Err(Error::of(ErrorClass::LimitExceeded, "a regular expression backtracks too much")),
             },
-            (regex, _) => Ok(regex.and_then(|regex| regex.captures_at(text, start)).map(Found::Linear)),
+            (linear, _) => Ok(linear.and_then(|linear| linear.find(text, start))),
         }
     }
 
@@ -94,7 +129,7 @@ impl Regex {
 
     pub fn group_named(&self, name: &str) -> Option<usize> {
         match (&self.linear, &self.backtracking) {
-            (Some(regex), _) => regex.capture_names().position(|own| own == Some(name)),
+            (Some(linear), _) => linear.regex.group_info().to_index(PatternID::ZERO, name),
             (None, regex) => regex.as_ref()?.capture_names().position(|own| own == Some(name)),
         }
     }
@@ -107,7 +142,7 @@ pub(super) fn compile(pattern: &str) -> Result<Regex> {
     let backtracking = || fancy_regex::Regex::new(&restated(pattern, true)?.text).map_err(|_| wrong());
     Ok(Regex {
         backtracking: (linear.backtracks || linear.has_end).then(backtracking).transpose()?,
-        linear: (!linear.backtracks).then(|| regex::Regex::new(&linear.text).map_err(|_| wrong())).transpose()?,
+        linear: (!linear.backtracks).then(|| Linear::new(&linear.text).ok_or_else(wrong)).transpose()?,
         is_empty: pattern.is_empty(),
     })
 }

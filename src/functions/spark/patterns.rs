@@ -90,7 +90,7 @@ impl Pattern {
     }
 
     pub fn format(&self, instant: i64, zone: &Zone) -> Result<String> {
-        let (clock, mut text) = (zone.clock(instant)?, String::new());
+        let (clock, mut text) = (zone.clock(instant)?, String::with_capacity(self.text.len() + 8));
         let offset = (clock.and_utc().timestamp_micros() - instant) / 1_000_000;
         format_parts(&self.parts, &(clock, offset, zone), &mut text)?;
         Ok(text)
@@ -117,7 +117,6 @@ impl Pattern {
 }
 
 fn format_parts(parts: &[Part], time: &(NaiveDateTime, i64, &Zone), out: &mut String) -> Result<()> {
-    use std::fmt::Write;
     let &(clock, offset, zone) = time;
     let name = |name: &'static str, count| if count < 4 { &name[..3] } else { name };
     for part in parts {
@@ -176,10 +175,17 @@ fn format_parts(parts: &[Part], time: &(NaiveDateTime, i64, &Zone), out: &mut St
                 continue;
             }
         };
-        // Writing to a string cannot fail.
-        let _ = write!(out, "{number:0count$}");
+        push_digits(number, count, out);
     }
     Ok(())
+}
+
+/// With zeros in front, up to `width`. It is several times as fast as `write!`.
+fn push_digits(number: u32, width: usize, out: &mut String) {
+    if number > 9 || width > 1 {
+        push_digits(number / 10, width.saturating_sub(1), out);
+    }
+    out.push(char::from(b'0' + (number % 10) as u8));
 }
 
 fn format_offset(offset: i64, letter: char, count: usize) -> String {
