@@ -66,6 +66,26 @@ async fn scans_writes_and_compaction_run_on_the_executors() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_merge_of_a_few_rows_shuffles_only_their_partners_unless_those_could_change() {
+    let cluster = Cluster::start(&[1, 1]);
+    let lake = cluster.lake();
+    lake.run("CREATE TABLE t AS SELECT value AS id, 0 AS n FROM range(5000)").await;
+    lake.run("CREATE TABLE s AS SELECT nullif(value, 0) * 1000 AS k FROM range(7)").await;
+    let merge = |source: &str| {
+        format!(
+            "MERGE INTO t USING {source} ON id = k WHEN MATCHED THEN UPDATE SET n = n + 1 \
+             WHEN NOT MATCHED THEN INSERT VALUES (k, 100)"
+        )
+    };
+    assert!(lake.physical_plan(&merge("s")).await.contains("RightSemi"));
+    lake.run(&merge("s")).await;
+    assert_eq!(lake.one("SELECT count(*), count(id), sum(n) FROM t").await, "5003 5002 304");
+    for source in ["(SELECT k FROM s WHERE random() < 0.5)", "(SELECT k FROM s LIMIT 3)"] {
+        assert!(!lake.physical_plan(&merge(source)).await.contains("RightSemi"), "{source}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn tasks_that_share_a_file_give_it_one_vector() {
     let cluster = Cluster::start(&[1, 1]);
     let lake = cluster.lake();
