@@ -2,6 +2,7 @@
 
 import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 
 import tools
 from layout import Layout, emptied
@@ -27,12 +28,22 @@ def generate(layout: Layout, tables: Sequence[str]) -> None:
 def prepare_comparison(layout: Layout) -> None:
     generate(layout, TPCH_TABLES)
     tools.install_jars()
-    steps = [
-        (layout.expected, "reference.py", "Working out the right answers"),
-        (layout.lake / "complete", "lake.py", "Writing the Iceberg tables with Spark"),
-    ]
-    for product, script, message in steps:
-        if not product.exists():
-            tools.log(message)
-            if tools.run_script("main", script, layout):
-                raise SystemExit(f"{script} failed")
+    _make(layout, layout.expected, "reference.py", "Working out the right answers")
+    _make(layout, layout.lake / "complete", "lake.py", "Writing the Iceberg tables with Spark")
+
+
+def prepare_analytics(layout: Layout) -> None:
+    prepare_comparison(layout)
+    _make(layout, layout.tpcds_queries, "analytics_lake.py", "Writing TPC-DS and a web log with Spark")
+
+
+def events(layout: Layout) -> int:
+    """How many rows a table of events has."""
+    return layout.shrunk(5_000_000, least=1000)
+
+
+def _make(layout: Layout, product: Path, script: str, message: str) -> None:
+    if not product.exists():
+        tools.log(message)
+        if tools.run_script("main", script, layout):
+            raise SystemExit(f"{script} failed")

@@ -64,7 +64,7 @@ def _tpch(shell: Shell, layout: Layout) -> dict[str, float]:
 
 
 def _functions(shell: Shell, layout: Layout) -> dict[str, float]:
-    rows, options = layout.shrunk(5_000_000, least=1000), ["--dialect", "spark"]
+    rows, options = data.events(layout), ["--dialect", "spark"]
     shell.run([f"COPY ({EVENTS.format(rows=rows)}) TO '{_events_file(layout)}'"], options)
     if tools.run_script("sail", "dialect.py", layout):
         raise SystemExit("dialect.py failed")

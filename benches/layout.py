@@ -38,6 +38,11 @@ class Layout:
         return self.root / "queries.json"
 
     @property
+    def tpcds_queries(self) -> Path:
+        """Written after the tables that they read."""
+        return self.lake / "tpcds.json"
+
+    @property
     def expected(self) -> Path:
         return self.root / "expected.json"
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+import analytics
 import chart
 import cluster
 import compare
@@ -19,9 +20,11 @@ import data
 import dialect
 import formats
 import latency
+import loading
 import report
 import results
 import solo
+import spilling
 import tools
 import upkeep
 from history import history
@@ -42,6 +45,9 @@ SOLO_MEASURES = {
     "latency": latency.measure,
     "formats": formats.measure,
     "dialect": dialect.measure,
+    "analytics": analytics.measure,
+    "loading": loading.measure,
+    "spilling": spilling.measure,
     "cluster": cluster.measure,
 }
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+import analytics
 import cluster
 import dialect
 import formats
 import latency
+import loading
 import solo
+import spilling
 import upkeep
 from history import EARLY
 from layout import Layout
@@ -27,6 +30,10 @@ def markdown(layout: Layout, results: Results) -> str:
         _table(
             ["Seconds", *ENGINES.values(), "Nunatak / fastest peer", *verdict],
             [_compared(comparison) for comparison in comparisons(layout, results)],
+        ),
+        _table(
+            ["Seconds", "Nunatak", "DuckDB 1.5.5", "Ratio", *verdict, "DuckDB 2.0 on the bare files", "Ratio"],
+            [*_analytics(layout, results), *_loading(results)],
         ),
         _table(["Nunatak", "Measured", *verdict], [*_ratios(results), *_alone(results)]),
         _table(
@@ -125,6 +132,32 @@ def _compared(comparison: Comparison) -> Cells:
     return [*cells, "", f"≤ {comparison.target:g}", _met(False) if has_failed else ""]
 
 
+def _analytics(layout: Layout, results: Results) -> Iterator[Cells]:
+    if not (figures := _figures(results, "analytics")):
+        return
+
+    def cells(label: str, keys: Sequence[str], target: float | None) -> Cells:
+        ours, peer, bare = (sum(figures[f"{engine} {key}"] for key in keys) for engine in ("nunatak", *analytics.PEERS))
+        verdict = _against(ours / peer, target) if target else [number(ours / peer), "", ""]
+        return [label, number(ours), number(peer), *verdict, number(bare), number(ours / bare)]
+
+    for suite in analytics.suites(layout):
+        first, again = ([f"{run} {suite.namespace} {name}" for name in suite.queries] for run in ("first", "again"))
+        yield cells(f"{suite.label}, first run", first, suite.first_target)
+        yield cells(f"{suite.label}, again", again, suite.again_target)
+        if len(first) > 1:
+            worst = max(first, key=lambda key: figures[f"nunatak {key}"] / figures[f"{analytics.PEERS[0]} {key}"])
+            yield cells(f"The worst of them, {worst.split()[-1]}, first run", [worst], 2)
+
+
+def _loading(results: Results) -> Iterator[Cells]:
+    if figures := _figures(results, "loading"):
+        for kind in loading.ROWS:
+            ours, peer, size = (figures[f"{name} {kind}"] for name in ("nunatak", "duckdb", "bytes"))
+            label = f"Loading {number(size / 1e9)} GB of {kind.upper()}"
+            yield [label, number(ours), number(peer), *_against(ours / peer, 0.8), "", ""]
+
+
 def _ratios(results: Results) -> Iterator[Cells]:
     if (clean := _figures(results, "scan")) and (deleted := _figures(results, "scan_deletes")):
         for percent in (1, 10):
@@ -152,6 +185,10 @@ def _alone(results: Results) -> Iterator[Cells]:
         yield [label, f"{number(writers['appends'])} s", "< 60 s", _met(writers["appends"] < 60)]
         label = f"{upkeep.UPDATERS} processes update one row {upkeep.UPDATES} times, and all land"
         yield [label, f"{number(writers['updates'])} s", "", ""]
+    if spilled := _figures(results, "spilling"):
+        times = f"{number(spilled['limited'])} / {number(spilled['free'])} s, {number(spilled['bytes'] / 1e9)} GB"
+        label = f"TPC-H at scale {spilled['scale']:g} under {spilling.MEMORY_LIMIT} / with no limit ({times})"
+        yield [label, *_against(spilled["limited"] / spilled["free"], 2.5)]
     if compact := _figures(results, "compact"):
         times = f"{number(compact['seconds'])} / {number(compact['spark'])} s, {number(compact['bytes'] / 1e9)} GB"
         label = f"Compaction at scale {compact['scale']:g}, 10% deleted, under {solo.MEMORY_LIMIT} / Spark's ({times})"

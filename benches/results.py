@@ -19,6 +19,9 @@ SOLO_ROWS = (
     "latency",
     "formats",
     "dialect",
+    "analytics",
+    "loading",
+    "spilling",
     "cluster",
 )
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from layout import CACHE, HELPERS_JAR, ICEBERG_ARTIFACT, ICEBERG_JAR, ICEBERG_VERSION, SOURCES, Layout, emptied
 
-REQUIREMENTS = {"main": "requirements.txt", "sail": "requirements-sail.txt", "data": "requirements-data.txt"}
+REQUIREMENTS = {"main": "requirements.txt"} | {name: f"requirements-{name}.txt" for name in ("sail", "data", "duckdb2")}
 
 
 def log(message: str) -> None:
