@@ -107,6 +107,16 @@ impl FileStats for Stats {
         stats
     }
 
+    fn has_tight_bounds(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Bounds {
+            #[serde(rename = "tightBounds")]
+            are_tight: Option<bool>,
+        }
+        let bounds = self.add.stats.as_ref().and_then(|stats| serde_json::from_str::<Bounds>(stats).ok());
+        bounds.is_some_and(|bounds| bounds.are_tight.unwrap_or(true))
+    }
+
     fn column_size(&self, _id: i32) -> Option<u64> {
         None
     }

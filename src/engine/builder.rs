@@ -16,7 +16,7 @@ use super::pool::SharedPool;
 use super::{Engine, Shared, limits};
 use crate::catalog::{Attached, Catalog, Configuration, SqlCatalog};
 use crate::error::{Error, Result};
-use crate::storage::{LendingPool, LocalFileIo, Storage};
+use crate::storage::{DiskCache, LendingPool, LocalFileIo, Storage};
 
 /// The settings of an [`Engine`] that is yet to be opened. [`Engine::builder`] makes one.
 #[must_use]
@@ -24,6 +24,7 @@ pub struct EngineBuilder {
     warehouse: PathBuf,
     state: Option<SessionState>,
     memory_limit: Option<usize>,
+    disk_cache: Option<(PathBuf, u64)>,
     runtime: Option<Handle>,
     reads_configuration: bool,
     /// In place of the warehouse's own.
@@ -50,6 +51,7 @@ impl EngineBuilder {
             warehouse: warehouse.to_owned(),
             state: None,
             memory_limit: None,
+            disk_cache: None,
             runtime: None,
             reads_configuration: false,
             main: None,
@@ -67,6 +69,11 @@ impl EngineBuilder {
     /// The default is the pool of [`EngineBuilder::with_state`], or else 70% of the memory that the process may use.
     pub fn with_memory_limit(self, bytes: usize) -> Self {
         Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Keeps up to `bytes` of the data files that are read from buckets in a local folder, for later statements and processes.
+    pub fn with_disk_cache(self, folder: impl AsRef<Path>, bytes: u64) -> Self {
+        Self { disk_cache: Some((folder.as_ref().to_owned(), bytes)), ..self }
     }
 
     /// Runs statements on this runtime, which should come from [`Engine::runtime`].
@@ -108,7 +115,8 @@ impl EngineBuilder {
             None => {
                 let not_text = || Error::invalid(format!("the path {} is not UTF-8", self.warehouse.display()));
                 let registry = Arc::clone(&state.runtime_env().object_store_registry);
-                let storage = Storage::new(Arc::new(LocalFileIo), registry, &pool);
+                let disk_cache = self.disk_cache.map(|(folder, bytes)| DiskCache::open(&folder, bytes)).transpose()?;
+                let storage = Storage::new(Arc::new(LocalFileIo), registry, &pool).with_disk_cache(disk_cache);
                 Arc::new(SqlCatalog::new(self.warehouse.to_str().ok_or_else(not_text)?, storage)?)
             }
         };

@@ -1,4 +1,6 @@
-//! Writes a statistics file of distinct counts.
+//! Statistics files of distinct counts.
+
+use std::collections::HashMap;
 
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
@@ -11,9 +13,26 @@ use super::{Attempt, IcebergTable};
 use crate::error::{Error, Result};
 use crate::storage::{Written, location};
 use crate::table::arrays::uuids_from_text;
-use crate::table::{Column, Primitive, Table, Value};
+use crate::table::{Column, DistinctCount, Primitive, Table, Value};
+
+const SKETCH: &str = "apache-datasketches-theta-v1";
 
 impl IcebergTable {
+    /// The table's metadata repeats each sketch's estimate, so no file is read.
+    pub(super) fn stored_counts(&self) -> HashMap<i32, DistinctCount> {
+        let files = self.metadata().extra.get("statistics").and_then(|files| files.as_array()).into_iter().flatten();
+        let mut blobs: Vec<_> = files.filter_map(|file| file["blob-metadata"].as_array()).flatten().collect();
+        blobs.sort_by_key(|blob| blob["sequence-number"].as_i64());
+        let count = |blob: &serde_json::Value| {
+            let [field] = &blob["fields"].as_array().filter(|_| blob["type"] == SKETCH)?[..] else { return None };
+            let summary = blob["snapshot-id"].as_i64().and_then(|id| Some(&self.metadata().snapshot(id)?.summary));
+            let rows = summary.and_then(|summary| summary.get("total-records")?.parse().ok());
+            let values = blob["properties"]["ndv"].as_str()?.parse().ok()?;
+            Some((i32::try_from(field.as_i64()?).ok()?, DistinctCount { values, rows }))
+        };
+        blobs.into_iter().filter_map(count).collect()
+    }
+
     /// Takes the rows of a snapshot, with just these columns. Gives the file's location.
     pub(super) async fn store_statistics(
         &self,
@@ -34,7 +53,7 @@ impl IcebergTable {
         }
         let about = |(column, sketch): (&Column, &Sketch)| {
             json!({
-                "type": "apache-datasketches-theta-v1",
+                "type": SKETCH,
                 "snapshot-id": snapshot_id,
                 "sequence-number": sequence_number,
                 "fields": [column.id],

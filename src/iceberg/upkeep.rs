@@ -154,6 +154,10 @@ impl Manifests for IcebergTable {
         self.import(folder, wanted, refuses_duplicates).await
     }
 
+    fn distinct_counts(&self) -> std::collections::HashMap<i32, crate::table::DistinctCount> {
+        self.stored_counts()
+    }
+
     async fn write_statistics(
         &self,
         snapshot_id: i64,

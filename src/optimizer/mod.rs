@@ -6,6 +6,7 @@ mod distinct_views;
 mod few_groups;
 mod join_order;
 mod joins;
+mod known_totals;
 mod operators;
 mod shared;
 
@@ -40,6 +41,7 @@ pub(crate) fn install(
         rules.insert(selection + 1, Arc::new(joins::JoinSides::new(memory_limit, source)));
         rules.insert(selection, Arc::new(join_order::JoinOrder));
     }
+    rules.insert(0, Arc::new(known_totals::KnownTotals));
     let mut rules = upstream::physical_rules(rules);
     // Last, because the other rules know only DataFusion's nodes.
     rules.extend([

@@ -23,8 +23,8 @@ pub(super) fn statistics(scan: &Scan, files: &[Arc<ScanFile>], columns: &[usize]
     let stored_rows =
         live_rows.map_or_else(|| files.iter().map(|file| file.record_count as f64).sum(), |rows| rows as f64);
     let sampled_rows = sample.iter().map(|file| file.record_count as f64).sum::<f64>().max(1.0);
-    let share =
-        sample.iter().map(|file| file.record_count as f64 * selectivity(filter, file)).sum::<f64>() / sampled_rows;
+    let share = sample.iter().map(|file| file.record_count as f64 * selectivity(filter, file, scan)).sum::<f64>()
+        / sampled_rows;
     let rows = (stored_rows * share).ceil();
     let mut statistics = Statistics::new_unknown(&scan.schema);
     statistics.num_rows = match live_rows {
@@ -49,12 +49,21 @@ pub(super) fn statistics(scan: &Scan, files: &[Arc<ScanFile>], columns: &[usize]
         );
         bytes += width * rows;
         let byte_size = Precision::Inexact((width * rows) as usize);
-        let distinct_count = domain(field, &sample, stored_rows).map_or(Precision::Absent, Precision::Inexact);
+        let counted = counted(scan, field.id, stored_rows).map(|count| count as usize);
+        let distinct_count = domain(field, &sample, stored_rows).into_iter().chain(counted).min();
+        let distinct_count = distinct_count.map_or(Precision::Absent, Precision::Inexact);
         // No bounds: DataFusion takes even inexact ones as proof, and through any cast, that a filter leaves one value.
         statistics.column_statistics[*index] = ColumnStatistics { byte_size, distinct_count, ..Default::default() };
     }
     statistics.total_byte_size = Precision::Inexact(bytes as usize);
     statistics
+}
+
+/// How many values `rows` rows have, by what ANALYZE TABLE stored. A column that was about unique is taken to have stayed so.
+fn counted(scan: &Scan, id: i32, rows: f64) -> Option<f64> {
+    let count = scan.distinct_counts.get(&id)?;
+    let share = count.rows.map_or(0.0, |then| count.values as f64 / then.max(1) as f64);
+    Some(if share > 0.9 { share * rows } else { count.values as f64 }.min(rows).max(1.0))
 }
 
 /// The distinct count of all `rows`, before the filter: joins need the size of the key's domain.
@@ -69,12 +78,12 @@ fn domain(field: &Field, files: &[&ScanFile], rows: f64) -> Option<usize> {
 }
 
 /// The share of a file's rows that match, taking values as evenly spread and columns as independent.
-fn selectivity(filter: &Predicate, file: &ScanFile) -> f64 {
+fn selectivity(filter: &Predicate, file: &ScanFile, scan: &Scan) -> f64 {
     match filter {
         Predicate::True => 1.0,
         Predicate::False => 0.0,
         Predicate::Opaque => OPAQUE_SELECTIVITY,
-        Predicate::Or(parts) => 1.0 - parts.iter().map(|part| 1.0 - selectivity(part, file)).product::<f64>(),
+        Predicate::Or(parts) => 1.0 - parts.iter().map(|part| 1.0 - selectivity(part, file, scan)).product::<f64>(),
         Predicate::And(parts) => {
             // Two ends of a range on one column are not independent: what each cuts off adds up.
             let mut ranges = std::collections::BTreeMap::new();
@@ -82,20 +91,21 @@ fn selectivity(filter: &Predicate, file: &ScanFile) -> f64 {
             for part in parts {
                 match part {
                     Predicate::Leaf(column, Test::Lt(_) | Test::LtEq(_) | Test::Gt(_) | Test::GtEq(_)) => {
-                        *ranges.entry(column.id).or_insert(1.0) -= 1.0 - selectivity(part, file);
+                        *ranges.entry(column.id).or_insert(1.0) -= 1.0 - selectivity(part, file, scan);
                     }
-                    _ => others *= selectivity(part, file),
+                    _ => others *= selectivity(part, file, scan),
                 }
             }
             ranges.values().map(|share: &f64| share.max(0.001)).product::<f64>() * others
         }
         Predicate::Leaf(column, test) => {
-            leaf_selectivity(column, test, &file.column_stats(column), file.record_count as f64)
+            let rows = file.record_count as f64;
+            leaf_selectivity(column, test, &file.column_stats(column), rows, counted(scan, column.id, rows))
         }
     }
 }
 
-fn leaf_selectivity(column: &Column, test: &Test, stats: &ColumnStats, rows: f64) -> f64 {
+fn leaf_selectivity(column: &Column, test: &Test, stats: &ColumnStats, rows: f64, counted: Option<f64>) -> f64 {
     let number = |value: &Value| match value {
         Value::Int(value) => Some(*value as f64),
         Value::Float(value) => Some(*value).filter(|value| value.is_finite()),
@@ -107,9 +117,9 @@ fn leaf_selectivity(column: &Column, test: &Test, stats: &ColumnStats, rows: f64
             .zip(number(value))
             .map_or(0.6, |((lower, upper), value)| ((value - lower) / (upper - lower + 1e-9)).clamp(0.0, 1.0))
     };
-    let one_value = range
-        .filter(|_| !column.ty.is_floating())
-        .map_or(EQUALITY_SELECTIVITY, |(lower, upper)| 1.0 / (upper - lower + 1.0).min(rows).max(1.0));
+    let possible =
+        range.filter(|_| !column.ty.is_floating()).map(|(lower, upper)| (upper - lower + 1.0).min(rows).max(1.0));
+    let one_value = possible.into_iter().chain(counted).reduce(f64::min).map_or(EQUALITY_SELECTIVITY, f64::recip);
     match test {
         _ if !test.might_match(&column.ty, stats) => 0.0,
         _ if test.must_match(&column.ty, stats) => 1.0,

@@ -1,19 +1,20 @@
 //! The bytes of a file in a bucket that a split has fetched, so that it asks for none twice.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
-use crate::storage::{Storage, coalesced};
+use crate::storage::{CachedFile, Storage, coalesced};
 
 #[derive(Debug, Default)]
 pub(super) struct Fetched {
     /// Each with its offset.
     parts: Mutex<Vec<(u64, Bytes)>>,
+    pub on_disk: OnceLock<Arc<CachedFile>>,
     /// Without one, only what is put here is kept.
     reservation: Mutex<Option<MemoryReservation>>,
 }
@@ -51,10 +52,17 @@ impl Fetched {
         coalesced(&ranges.iter().filter(|range| cut(&parts, range).is_none()).cloned().collect::<Vec<_>>())
     }
 
+    async fn download(&self, storage: &Storage, path: &str, spans: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        match self.on_disk.get() {
+            Some(file) => file.read(storage, path, spans).await,
+            None => storage.read_ranges(path, spans).await,
+        }
+    }
+
     /// Does nothing if the pool has no room.
     pub async fn fetch(&self, storage: &Storage, path: &str, spans: &[Range<u64>]) -> Result<()> {
         if !spans.is_empty() && self.may_keep(spans) {
-            let contents = storage.read_ranges(path, spans).await?;
+            let contents = self.download(storage, path, spans).await?;
             self.parts.lock().extend(spans.iter().map(|span| span.start).zip(contents));
         }
         Ok(())
@@ -63,7 +71,7 @@ impl Fetched {
     pub async fn read(&self, storage: &Storage, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let spans = self.missing(ranges);
         let mut fresh: Vec<_> =
-            spans.iter().map(|span| span.start).zip(storage.read_ranges(path, &spans).await?).collect();
+            spans.iter().map(|span| span.start).zip(self.download(storage, path, &spans).await?).collect();
         let may_keep = self.may_keep(&spans);
         let mut parts = self.parts.lock();
         let find = |range: &Range<u64>| {

@@ -12,6 +12,7 @@ mod decoded;
 mod dynamic_filter;
 mod equality;
 mod estimate;
+mod extremes;
 mod fetched;
 mod file_columns;
 mod filter;
@@ -34,6 +35,7 @@ mod twelve_bytes;
 #[cfg(feature = "distributed")]
 pub(crate) mod wire;
 
+pub(crate) use extremes::WholeFiles;
 pub(crate) use file_columns::stored_id;
 pub(crate) use filter::{AS_WRITTEN, INTERSECTS, POSITIVE_ZERO, TRANSFORM_PREFIX};
 pub(crate) use foreign::{ForeignFile, stored_field_ids};

@@ -21,7 +21,7 @@ use super::fetched::Fetched;
 use super::file_columns::{FileColumns, reader_schema};
 use super::footer;
 use crate::error::{Context, Error, Result};
-use crate::storage::Storage;
+use crate::storage::{CachedFile, Storage};
 use crate::table::{DeleteFile, Field, UTC};
 
 #[derive(Debug, Clone)]
@@ -39,6 +39,7 @@ pub(super) struct ParquetReader {
 pub(super) struct Footer {
     metadata: ArrowReaderMetadata,
     pub decoded: DecodedColumns,
+    on_disk: Option<Arc<CachedFile>>,
 }
 
 impl std::ops::Deref for Footer {
@@ -62,18 +63,15 @@ impl ParquetReader {
             let footer = stored.and_then(|stored| {
                 ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(reader_schema(&stored)))
             });
-            Ok((
-                Footer { metadata: footer.context(|| format!("cannot read {path}"))?, decoded: Default::default() },
-                bytes,
-            ))
+            let metadata = footer.context(|| format!("cannot read {path}"))?;
+            let on_disk = fetched.as_ref().and_then(|fetched| fetched.on_disk.get().cloned());
+            Ok((Footer { metadata, decoded: Default::default(), on_disk }, bytes))
         };
-        Ok(Self {
-            footer: storage.cached(path, size, load).await?,
-            storage: storage.clone(),
-            path: Arc::clone(path),
-            bytes_read: Count::new(),
-            fetched,
-        })
+        let footer = storage.cached(path, size, load).await?;
+        if let Some((fetched, file)) = fetched.as_ref().zip(footer.on_disk.as_ref()) {
+            fetched.on_disk.get_or_init(|| Arc::clone(file));
+        }
+        Ok(Self { footer, storage: storage.clone(), path: Arc::clone(path), bytes_read: Count::new(), fetched })
     }
 
     pub async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {

@@ -1,5 +1,6 @@
 //! Builds the `DataSourceExec` for a set of files.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
@@ -22,7 +23,7 @@ use super::read_ahead::Run;
 use super::source::TableSource;
 use super::split::Split;
 use crate::error::Result;
-use crate::table::{Field, Positions, Predicate, ScanFile, ScanPlan, Schema, Table};
+use crate::table::{DistinctCount, Field, Positions, Predicate, ScanFile, ScanPlan, Schema, Table};
 use crate::write::{Cluster, Survivors};
 
 /// Several splits for each core let one that finishes early take over work.
@@ -47,11 +48,14 @@ pub(crate) struct Scan {
     pub(super) pool: Arc<dyn MemoryPool>,
     pub(super) cores: usize,
     pub(super) is_for_cluster: bool,
+    /// By field id.
+    pub(super) distinct_counts: HashMap<i32, DistinctCount>,
 }
 
 impl Scan {
     pub fn new(table: Arc<dyn Table>, fields: Vec<Field>, zone: Arc<str>, session: &dyn Session) -> Self {
-        Self::of_origin(Arc::new(table), fields, zone, session)
+        let distinct_counts = table.as_manifests().map(|own| own.distinct_counts()).unwrap_or_default();
+        Self { distinct_counts, ..Self::of_origin(Arc::new(table), fields, zone, session) }
     }
 
     pub fn of_origin(table: Arc<dyn Origin>, fields: Vec<Field>, zone: Arc<str>, session: &dyn Session) -> Self {
@@ -60,7 +64,16 @@ impl Scan {
         let pool = Arc::clone(&session.runtime_env().memory_pool);
         let cores = session.config().target_partitions().max(1);
         let is_for_cluster = session.config().get_extension::<Cluster>().is_some();
-        Self { table, fields: fields.fields, zone, schema, pool, cores, is_for_cluster }
+        Self {
+            table,
+            fields: fields.fields,
+            zone,
+            schema,
+            pool,
+            cores,
+            is_for_cluster,
+            distinct_counts: HashMap::new(),
+        }
     }
 
     /// Reads the rows that pass `filters` from `files`, which were chosen among `total_files`.

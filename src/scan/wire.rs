@@ -229,7 +229,16 @@ impl ScanSpec {
             Ok(ProjectionExpr::new(Arc::new(ColumnExpr::new(&field.name, index)), name))
         };
         let projection = ProjectionExprs::new(self.projection.into_iter().map(column).collect::<Result<Vec<_>>>()?);
-        let scan = Scan { table, fields: self.fields, zone: self.zone, schema, pool, cores, is_for_cluster: false };
+        let scan = Scan {
+            table,
+            fields: self.fields,
+            zone: self.zone,
+            schema,
+            pool,
+            cores,
+            is_for_cluster: false,
+            distinct_counts: Default::default(),
+        };
         let (dynamic, exact): (Vec<_>, _) =
             filters.into_iter().partition(|expr| expr.is::<DynamicFilterPhysicalExpr>());
         let mut source = TableSource::new(Arc::new(scan), &[], exact);

@@ -4,6 +4,7 @@
 mod access;
 mod bucket;
 mod cache;
+mod disk_cache;
 mod export;
 mod lease;
 mod local;
@@ -31,6 +32,7 @@ use parking_lot::Mutex;
 #[cfg(feature = "distributed")]
 pub(crate) use access::Access;
 pub(crate) use bucket::{AwsIdentity, MAX_PAUSE, Meter, ODD_KEY, is_folder, is_folder_marker, odd_key, retry_after};
+pub(crate) use disk_cache::{CachedFile, DiskCache};
 pub(crate) use export::{Export, HIVE_NULL, NULL_STAND_IN};
 pub(crate) use lease::{Grant, Vendor};
 pub(crate) use local::LocalFileIo;
@@ -144,6 +146,7 @@ pub(crate) struct Storage {
     io: Arc<Router>,
     relocation: Option<Arc<Relocation>>,
     cache: Arc<Cache>,
+    disk_cache: Option<Arc<DiskCache>>,
 }
 
 /// The requests that get these ranges from a bucket, in order. Each range lies within one.
@@ -170,7 +173,16 @@ impl Storage {
             lease: None,
             meter: Meter::default(),
         };
-        Self { io: Arc::new(Router { disk, buckets }), relocation: None, cache: Arc::new(Cache::new(pool)) }
+        Self {
+            io: Arc::new(Router { disk, buckets }),
+            relocation: None,
+            cache: Arc::new(Cache::new(pool)),
+            disk_cache: None,
+        }
+    }
+
+    pub fn with_disk_cache(self, cache: Option<DiskCache>) -> Self {
+        Self { disk_cache: cache.map(Arc::new), ..self }
     }
 
     /// With no application's stores, and a cache that no pool limits.
@@ -230,7 +242,7 @@ impl Storage {
 
     /// For files that can be replaced, so that nothing cached of an earlier one is used.
     pub fn with_own_cache(&self) -> Self {
-        Self { cache: Arc::new(self.cache.another()), ..self.clone() }
+        Self { cache: Arc::new(self.cache.another()), disk_cache: None, ..self.clone() }
     }
 
     pub fn meter(&self) -> &Meter {

@@ -243,6 +243,13 @@ pub(crate) enum Call {
         condition: Option<Box<Expr>>,
         z_order: Vec<Name>,
     },
+    Analyze {
+        table: Name,
+        /// Empty for all of them.
+        columns: Vec<Name>,
+        /// Whether it passes over a table that has no place for statistics, as a job for Spark needs.
+        is_optional: bool,
+    },
     Vacuum {
         table: Name,
         retain_ms: Option<i64>,

@@ -12,6 +12,11 @@ use super::schema::Field;
 pub(crate) trait FileStats: Debug + Send + Sync {
     fn column(&self, column: &Column) -> ColumnStats;
 
+    /// Whether the bounds of its whole numbers and dates are values that the file holds.
+    fn has_tight_bounds(&self) -> bool {
+        false
+    }
+
     /// The bytes that a column takes in the file.
     fn column_size(&self, id: i32) -> Option<u64>;
 

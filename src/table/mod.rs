@@ -71,8 +71,8 @@ pub(crate) use transaction::{
 };
 pub(crate) use transform::Transform;
 pub(crate) use upkeep::{
-    Expiration, Expired, Expiry, FileKind, MIN_ORPHAN_AGE_MS, ManifestCounts, Manifests, MetadataHealth, Upkeep,
-    Vacuum, is_abandoned,
+    DistinctCount, Expiration, Expired, Expiry, FileKind, MIN_ORPHAN_AGE_MS, ManifestCounts, Manifests, MetadataHealth,
+    Upkeep, Vacuum, is_abandoned,
 };
 pub(crate) use value::Value;
 pub(crate) use vector::Positions;

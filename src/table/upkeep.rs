@@ -164,6 +164,17 @@ pub(crate) trait Manifests: Send + Sync {
         rows: SendableRecordBatchStream,
     ) -> Result<String>;
 
+    /// The newest counts that any engine has stored, by field id.
+    fn distinct_counts(&self) -> HashMap<i32, DistinctCount>;
+
     /// Makes a table that was copied or moved name its own files. Gives its new location.
     async fn relocate(&self) -> Result<String>;
+}
+
+/// How many different values a column had when they were counted.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct DistinctCount {
+    pub values: u64,
+    /// How many rows the table had then, if that is known.
+    pub rows: Option<u64>,
 }

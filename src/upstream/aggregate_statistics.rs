@@ -1,5 +1,5 @@
 //! DataFusion answers `min` and `max` from statistics that it holds to be exact. But a constant column has exact bounds
-//! even where there are no rows. So only a count of rows is taken from statistics.
+//! even where there are no rows. So its rule is left only the counts of rows.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;

@@ -42,6 +42,52 @@ async fn an_applications_store_holds_tables() {
     assert_error(&lake.error("FROM iceberg_scan('memory://b/a//t')").await, ErrorKind::Unsupported, "a key with //");
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn the_disk_cache_serves_later_engines_that_can_read_the_file_and_stays_within_its_size() {
+    let (lake, store) = lake_with_store();
+    let attach = "ATTACH 'memory://b/w' AS h (TYPE hadoop)";
+    lake.run(&format!("{attach}; CREATE NAMESPACE h.db; SET datafusion.execution.target_partitions = 1")).await;
+    for (table, rows) in [("t", 100_000), ("large", 300_000)] {
+        let rows = format!("SELECT sha512(CAST(value AS STRING)) AS noise FROM range({rows})");
+        lake.run(&format!("CREATE TABLE h.db.{table} AS {rows}")).await;
+    }
+    let folder = lake.folder.join("cache");
+    let engine_with = async |store: &Arc<InMemory>| {
+        let mut other = Lake::new();
+        let engine = nunatak::Engine::builder(&other.folder).with_disk_cache(&folder, 16 << 20);
+        other.session = engine.open_session().unwrap();
+        let url = ObjectStoreUrl::parse("memory://b").unwrap();
+        other.session.context().register_object_store(url.as_ref(), store.clone());
+        other.run(attach).await;
+        other
+    };
+    let query = "SELECT count(DISTINCT noise), md5(max(noise)) FROM h.db.t";
+    let downloaded = async || engine_with(&store).await.metric(query, "storage_bytes").await.0;
+    let (first, again) = (downloaded().await, downloaded().await);
+    assert!(first > 6_000_000 && again < 1_000_000, "{first} and then {again}");
+
+    let blocks = crate::support::files_below(&folder);
+    for (block, length) in blocks.iter().zip([0, 1000, (1 << 20) + 4]) {
+        std::fs::write(block, vec![7; length]).unwrap();
+    }
+    assert_eq!(engine_with(&store).await.one(query).await, lake.one(query).await);
+    assert_eq!(downloaded().await, again);
+
+    // One who has the metadata, but not the data files, gets nothing from the cache.
+    let partial = Arc::new(store.fork());
+    for object in store.list(None).try_collect::<Vec<_>>().await.unwrap() {
+        if object.location.extension() == Some("parquet") {
+            object_store::ObjectStoreExt::delete(&*partial, &object.location).await.unwrap();
+        }
+    }
+    assert!(engine_with(&partial).await.error(query).await.to_string().contains("cannot read"));
+
+    std::fs::write(folder.join("notes.txt"), "mine").unwrap();
+    assert_eq!(engine_with(&store).await.one("SELECT count(DISTINCT noise) FROM h.db.large").await, "300000");
+    let used: u64 = crate::support::files_below(&folder).iter().map(|file| file.metadata().unwrap().len()).sum();
+    assert!((12 << 20..=16 << 20).contains(&used) && folder.join("notes.txt").exists(), "{used}");
+}
+
 #[test]
 fn configured_catalogs_are_attached_on_first_use() {
     let folder = tempfile::tempdir().unwrap();

@@ -76,6 +76,84 @@ async fn a_filtered_rank_drops_rows_before_the_sort() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_first_groups_are_found_without_keeping_all() {
+    for lake in [Lake::new(), Lake::without_memory_for(state(), "TopGroups")] {
+        lake.run("SET datafusion.execution.batch_size = 10").await;
+        let rows = "SELECT value % 100 AS k, 'k' || value % 100 AS word, nullif(value, 950) AS n FROM range(1000)";
+        lake.run(&format!("CREATE TABLE t AS {rows}")).await;
+        for (query, expected, drops) in [
+            ("SELECT k, count(*), sum(n) FROM t GROUP BY k ORDER BY k LIMIT 2", ["0 10 4500", "1 10 4510"], true),
+            ("SELECT DISTINCT word FROM t ORDER BY word DESC LIMIT 2", ["k99", "k98"], true),
+            ("SELECT k, min(n) FROM t GROUP BY k ORDER BY 2 LIMIT 2", ["0 0", "1 1"], true),
+            // The group 50 would come first if it kept only its NULL.
+            ("SELECT k, min(n) FROM t GROUP BY k ORDER BY 2 NULLS FIRST LIMIT 2", ["0 0", "1 1"], false),
+            ("SELECT k, max(n) FROM t GROUP BY k ORDER BY 2 LIMIT 2", ["50 850", "0 900"], false),
+            ("SELECT k, min(n), count(*) FROM t GROUP BY k ORDER BY 2 LIMIT 2", ["0 0 10", "1 1 10"], false),
+            ("SELECT k FROM t GROUP BY k HAVING max(n) > 990 ORDER BY k LIMIT 2", ["91", "92"], false),
+            ("SELECT k, 9 / (count(*) - 1) FROM t GROUP BY k ORDER BY k LIMIT 2", ["0 1", "1 1"], false),
+        ] {
+            assert_eq!(lake.run(query).await, expected, "{query}");
+            let plan = lake.physical_plan(query).await;
+            assert_eq!(plan.contains("top_groups=2"), drops, "{plan}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn extremes_come_from_statistics_only_where_those_are_exact() {
+    for format in ["iceberg", "delta"] {
+        let lake = Lake::new();
+        let columns = "value % 3 AS p, nullif(value, 0) AS n, DATE '2026-01-01' + CAST(value AS INT) AS day, \
+                       to_timestamp_micros(value) AS at, repeat('z', 40) || value AS word";
+        lake.run(&format!("CREATE TABLE t USING {format} PARTITIONED BY (p) AS SELECT {columns} FROM range(9)")).await;
+        let check = async |query: &str, expected: &str, reads: bool| {
+            assert_eq!(lake.one(query).await, expected, "{format}: {query}");
+            assert_eq!(lake.physical_plan(query).await.contains("DataSourceExec"), reads, "{format}: {query}");
+        };
+        check("SELECT min(n), max(day), max(p), count(*) FROM t", "1 2026-01-09 2 9", false).await;
+        check("SELECT min(n), max(n), count(*) FROM t WHERE p = 0", "3 6 3", false).await;
+        check("SELECT max(n), count(*) FROM t WHERE p = 7", "NULL 0", false).await;
+        check("SELECT max(n) FROM t WHERE n < 5", "4", true).await;
+        check("SELECT max(n) FILTER (WHERE p = 0) FROM t", "6", true).await;
+        check("SELECT max(n), count(n) FROM t", "8 8", true).await;
+        check("SELECT max(n) FROM (SELECT * FROM t ORDER BY n LIMIT 2)", "2", true).await;
+        check("SELECT max(at) FROM t", "1970-01-01T00:00:00.000008Z", true).await;
+        check("SELECT length(max(word)) FROM t", "41", true).await;
+        lake.run("ALTER TABLE t ADD COLUMN late INT; INSERT INTO t (p, late) VALUES (1, 5)").await;
+        assert_eq!(lake.one("SELECT min(late), max(n) FROM t").await, "5 8");
+        lake.run("DELETE FROM t WHERE n = 8").await;
+        check("SELECT max(n) FROM t", "7", true).await;
+    }
+}
+
+#[tokio::test]
+async fn analyze_table_tells_the_optimizer_how_many_rows_a_filter_leaves() {
+    let lake = Lake::new();
+    lake.run("CREATE TABLE large AS SELECT value AS id, 'code ' || value AS code FROM range(20000)").await;
+    lake.run("CREATE TABLE small AS SELECT value AS id FROM range(300)").await;
+    let query = "SELECT small.id FROM small JOIN large USING (id) WHERE code = 'code 150'";
+    let builds_on_large = async || {
+        let plan = lake.physical_plan(query).await;
+        plan.find("default.large").unwrap() < plan.find("default.small").unwrap()
+    };
+    assert!(!builds_on_large().await);
+    assert_eq!(lake.run("ANALYZE TABLE large COMPUTE STATISTICS FOR COLUMNS id").await, [""; 0]);
+    assert!(!builds_on_large().await);
+    lake.run("ANALYZE TABLE large; INSERT INTO large VALUES (-1, 'late')").await;
+    assert!(builds_on_large().await);
+    assert_eq!(lake.one(query).await, "150");
+
+    let of_delta = "ANALYZE TABLE d COMPUTE STATISTICS FOR ALL COLUMNS";
+    let refusal = lake.error(&format!("CREATE TABLE d USING delta AS SELECT 1 AS n; {of_delta}")).await;
+    crate::support::assert_error(&refusal, nunatak::ErrorKind::Unsupported, "ANALYZE TABLE");
+    lake.run(&format!(
+        "SET nunatak.dialect = spark; {of_delta}; ANALYZE TABLE small COMPUTE STATISTICS FOR COLUMNS id"
+    ))
+    .await;
+    assert_eq!(lake.files("small", ".stats").len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_output_of_a_repartition_that_falls_behind_gets_all_its_rows_from_disk() {
     let lake = Lake::without_memory_for(state(), "Repartition");
     lake.run("SET datafusion.execution.batch_size = 50").await;

@@ -38,7 +38,8 @@ class Generator:
 
     def query(self):
         forms = [self.join, self.join, self.subquery, self.star, self.window, self.window, self.first_rows]
-        return digest(self.pick(*forms, self.sorted, self.grouped, self.rollup, self.distinct, self.shared)())
+        forms += [self.sorted, self.grouped, self.top_groups, self.top_groups, self.rollup, self.distinct, self.shared]
+        return digest(self.pick(*forms, self.unnest)())
 
     def condition(self):
         keys = self.random.sample([*KEYS, "few"][: self.pick(5, 6)], 2)
@@ -121,6 +122,22 @@ class Generator:
             "sum(id)", "count(n) FILTER (WHERE few > 2)", "length(max(pad))", "floor(median(CAST(id AS DOUBLE)))"
         )
         return f"SELECT {shown} + 50 * count(*), {totals} FROM facts GROUP BY {', '.join(keys)}"
+
+    def top_groups(self):
+        keys = self.random.sample(["k", "word", "few", "n", "id", "shop"], self.pick(1, 2, 3))
+        total = self.pick("sum(id)", "count(*)", *["max(n)", "min(n)", "max(id)"] * 2, "min(n) FILTER (WHERE few > 2)")
+        leading = self.pick([], ["total"], [keys[-1], "total"])
+        order = [f"{key} {self.pick('ASC', 'DESC')} NULLS {self.pick('FIRST', 'LAST')}" for key in [*leading, *keys]]
+        shown = " + ".join(f"coalesce({'length(word)' if key == 'word' else key}, -9)" for key in keys)
+        limit = self.pick("LIMIT 1", "LIMIT 7", "LIMIT 100 OFFSET 30")
+        groups = f"SELECT {', '.join(keys)}, {total} AS total FROM facts GROUP BY {', '.join(keys)}"
+        return f"SELECT {shown}, total FROM ({groups} ORDER BY {', '.join(order)} {limit}) g"
+
+    def unnest(self):
+        """Lists that are NULL, empty, or longer than a batch."""
+        lists = self.pick("range(few)", "[n, k]", "CASE WHEN id % 700 = 0 THEN range(2500) WHEN few > 5 THEN [n] END")
+        kept = self.pick("length(pad) + id", "0")
+        return f"SELECT {kept}, element FROM (SELECT id, pad, unnest({lists}) AS element FROM facts) u"
 
     def rollup(self):
         a, b, c = self.random.sample(["k", "shop", "few"], 3)

@@ -44,6 +44,12 @@ pub struct Arguments {
     /// Bounds the memory of queries, writes and the cache, such as 512M or 2G [default: 70% of what the process may use]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub memory_limit: Option<usize>,
+    /// Keeps the data files that are read from buckets in this folder, for later runs
+    #[arg(long, value_name = "FOLDER")]
+    pub disk_cache: Option<PathBuf>,
+    /// The most that the disk cache holds
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "10G", requires = "disk_cache")]
+    pub disk_cache_size: usize,
     /// How many cores to use [default: all]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,

@@ -150,6 +150,9 @@ fn open_session(arguments: &Arguments) -> Result<Session, Error> {
     if let Some(bytes) = arguments.memory_limit {
         engine = engine.with_memory_limit(bytes);
     }
+    if let Some(folder) = &arguments.disk_cache {
+        engine = engine.with_disk_cache(folder, arguments.disk_cache_size as u64);
+    }
     let session = engine.open_session()?;
     #[cfg(feature = "distributed")]
     let session = arguments.cluster.iter().try_fold(session, |session, url| session.with_cluster(url))?;

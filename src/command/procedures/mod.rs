@@ -61,6 +61,7 @@ fn result_schema(call: &Call) -> Result<SchemaRef> {
     Ok(match call {
         Call::Procedure { name, .. } => schema(find(name)?.0.columns),
         Call::Optimize { .. } => schema(REWRITTEN.iter().chain(&REWRITTEN_MANIFESTS[..1])),
+        Call::Analyze { .. } => schema([]),
         Call::Vacuum { .. } => schema(VACUUMED),
         Call::Restore { .. } => schema(MOVED),
     })
@@ -70,7 +71,10 @@ impl Planner<'_> {
     /// Notes the objects that a call reads and writes, and gives the schema of its result. It changes nothing.
     pub async fn describe_call(&mut self, call: &Call) -> Result<SchemaRef> {
         match call {
-            Call::Optimize { table, .. } | Call::Vacuum { table, .. } | Call::Restore { table, .. } => {
+            Call::Optimize { table, .. }
+            | Call::Analyze { table, .. }
+            | Call::Vacuum { table, .. }
+            | Call::Restore { table, .. } => {
                 let table = self.changed_table(table).await?;
                 self.accesses.writes.insert(table);
             }
@@ -99,6 +103,10 @@ impl Planner<'_> {
             Call::Procedure { name, arguments } => self.procedure(&name, &arguments).await,
             Call::Optimize { table, condition, z_order } => {
                 self.optimize(&table, condition.map(|boxed| *boxed), &z_order).await
+            }
+            Call::Analyze { table, columns, is_optional } => {
+                let analyzed = self.analyze(&table, &columns, is_optional).await;
+                return analyzed.map(|()| RecordBatch::new_empty(schema));
             }
             Call::Vacuum { table, retain_ms, is_dry_run } => self.vacuum(&table, retain_ms, is_dry_run).await,
             Call::Restore { table, clause, point } => self.restore(&table, clause, &point).await,

@@ -1,4 +1,4 @@
-//! `compute_table_stats`.
+//! ANALYZE TABLE and `compute_table_stats`, which store the counts of distinct values.
 
 use std::sync::Arc;
 
@@ -12,21 +12,40 @@ use crate::bind::columns::find_field;
 use crate::bind::planner::Planner;
 use crate::error::{Error, Result};
 use crate::scan::Provider;
-use crate::syntax::statement::display_name;
+use crate::syntax::statement::{Name, display_name};
 use crate::table::report::texts;
-use crate::table::{Column, Field, Point, UTC};
+use crate::table::{Column, Field, Point, Table, UTC};
 
 impl Planner<'_> {
+    pub(super) async fn analyze(&mut self, name: &[Ident], columns: &[Name], is_optional: bool) -> Result<()> {
+        let table = self.table(name).await?.table;
+        if is_optional && table.as_manifests().is_none() {
+            return Ok(());
+        }
+        self.count_values(&*table, "ANALYZE TABLE", None, columns).await.map(drop)
+    }
+
     pub(super) async fn compute_table_stats(
         &mut self,
         name: &[Ident],
         arguments: &Arguments<'_, '_>,
     ) -> Result<Vec<ArrayRef>> {
         let table = self.table(name).await?.table;
-        let manifests = table.manifests("compute_table_stats")?;
-        let Some(id) = arguments.integer("snapshot_id")?.or(table.snapshot_id()) else {
-            return Ok(vec![texts::<&str>([])]);
-        };
+        let (id, columns) = (arguments.integer("snapshot_id")?, arguments.names("columns")?);
+        let file = self.count_values(&*table, "compute_table_stats", id, &columns).await?;
+        Ok(vec![texts(file.map(Some))])
+    }
+
+    /// Gives the location of the statistics file, unless the table has no snapshot.
+    async fn count_values(
+        &self,
+        table: &dyn Table,
+        what: &str,
+        id: Option<i64>,
+        names: &[Name],
+    ) -> Result<Option<String>> {
+        let manifests = table.manifests(what)?;
+        let Some(id) = id.or(table.snapshot_id()) else { return Ok(None) };
         let then = table.travel(&Point::SnapshotId(id)).await?;
         let column = |field: &Field| {
             let ty = field.ty.as_primitive().filter(|ty| ty.is_ordered())?.clone();
@@ -40,12 +59,11 @@ impl Planner<'_> {
                 ))
             })
         };
-        let (fields, columns): (Vec<_>, Vec<_>) = match &arguments.names("columns")?[..] {
+        let (fields, columns): (Vec<_>, Vec<_>) = match names {
             [] => then.schema().fields.iter().filter_map(column).unzip(),
             names => names.iter().map(named).collect::<Result<_>>()?,
         };
         let scan = Provider::of_columns(Arc::clone(&then), fields, UTC).scan(self.state, None, &[], None).await?;
-        let file = manifests.write_statistics(id, &columns, execute_stream(scan, self.state.task_ctx())?).await?;
-        Ok(vec![texts([Some(file)])])
+        manifests.write_statistics(id, &columns, execute_stream(scan, self.state.task_ctx())?).await.map(Some)
     }
 }

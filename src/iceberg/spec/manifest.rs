@@ -128,6 +128,11 @@ impl DataFile {
 }
 
 impl FileStats for DataFile {
+    /// The specification allows wider ones, but Iceberg's own library answers `min` and `max` from them too.
+    fn has_tight_bounds(&self) -> bool {
+        true
+    }
+
     fn column(&self, column: &Column) -> ColumnStats {
         let mut stats = self.metrics.column(column);
         // Some writers count no value at all, not even a null, for a row whose struct is null.

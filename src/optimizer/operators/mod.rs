@@ -12,6 +12,7 @@ mod sizes;
 mod sort;
 mod spill;
 mod task;
+mod unnest;
 mod window;
 
 use std::fmt;
@@ -28,6 +29,7 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use datafusion::physical_plan::{Statistics, StatisticsArgs, replace_children_if_necessary};
 
+use self::aggregate::TopGroups;
 pub(super) use self::sizes::held;
 use self::sort::FirstRows;
 pub(super) use self::spill::{SpillFile, Spiller};
@@ -59,17 +61,28 @@ impl PhysicalOptimizerRule for OwnOperators {
 }
 
 pub(crate) fn with_own_operators(plan: Plan) -> Result<Plan> {
-    let limited =
-        plan.transform_down(|node| Ok(sort::with_first_rows(&node)?.map_or(Transformed::no(node), Transformed::yes)))?;
-    Ok(limited.data.transform_up(|node| Ok(Transformed::yes(OwnExec::over(node))))?.data)
+    let hinted = plan.transform_down(|node| {
+        let hinted =
+            sort::with_first_rows(&node)?.map_or_else(|| aggregate::with_top_groups(&node), |own| Ok(Some(own)))?;
+        Ok(hinted.map_or(Transformed::no(node), Transformed::yes))
+    })?;
+    Ok(hinted.data.transform_up(|node| Ok(Transformed::yes(OwnExec::over(node))))?.data)
+}
+
+/// Which rows a node may drop, because a node further up would drop them anyway.
+#[derive(Debug, Clone)]
+enum Hint {
+    /// For a sort below a window whose rank is filtered.
+    FirstRows(FirstRows),
+    /// For a node that passes its rows on to an aggregate.
+    TopGroups(TopGroups),
 }
 
 #[derive(Debug)]
 pub(crate) struct OwnExec {
     pub stock: Plan,
     operator: Arc<dyn Operator>,
-    /// Of a sort below a window whose rank is filtered.
-    first_rows: Option<FirstRows>,
+    hint: Option<Hint>,
     metrics: ExecutionPlanMetricsSet,
 }
 
@@ -79,19 +92,24 @@ impl OwnExec {
         Self::keeping(stock, None)
     }
 
-    fn keeping(stock: Plan, first_rows: Option<FirstRows>) -> Plan {
+    fn keeping(stock: Plan, hint: Option<Hint>) -> Plan {
         // Our operators wait for more rows than an endless stream may have yet.
         if stock.children().iter().any(|input| input.boundedness().is_unbounded()) {
             return stock;
         }
-        let operator = join::operator(&stock)
-            .or_else(|| sort::operator(&stock, first_rows.clone()))
-            .or_else(|| window::operator(&stock))
-            .or_else(|| nested_loop::operator(&stock))
-            .or_else(|| exchange::operator(&stock))
-            .or_else(|| aggregate::operator(&stock));
+        let operator = match &hint {
+            Some(Hint::FirstRows(first)) => sort::operator(&stock, Some(first.clone())),
+            Some(Hint::TopGroups(top)) => top.operator(&stock),
+            None => join::operator(&stock)
+                .or_else(|| sort::operator(&stock, None))
+                .or_else(|| window::operator(&stock))
+                .or_else(|| nested_loop::operator(&stock))
+                .or_else(|| unnest::operator(&stock))
+                .or_else(|| exchange::operator(&stock))
+                .or_else(|| aggregate::operator(&stock)),
+        };
         match operator {
-            Some(operator) => Arc::new(Self { stock, operator, first_rows, metrics: ExecutionPlanMetricsSet::new() }),
+            Some(operator) => Arc::new(Self { stock, operator, hint, metrics: ExecutionPlanMetricsSet::new() }),
             None => stock,
         }
     }
@@ -100,10 +118,15 @@ impl OwnExec {
 impl DisplayAs for OwnExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         self.stock.fmt_as(format, f)?;
-        match (&self.first_rows, format) {
-            (Some(first), DisplayFormatType::TreeRender) => writeln!(f, "first_rows={}", first.count),
-            (Some(first), _) => write!(f, ", first_rows={}", first.count),
-            (None, _) => Ok(()),
+        let (name, count) = match &self.hint {
+            Some(Hint::FirstRows(first)) => ("first_rows", first.count),
+            Some(Hint::TopGroups(top)) => ("top_groups", top.count),
+            None => return Ok(()),
+        };
+        if format == DisplayFormatType::TreeRender {
+            writeln!(f, "{name}={count}")
+        } else {
+            write!(f, ", {name}={count}")
         }
     }
 }
@@ -142,11 +165,11 @@ impl ExecutionPlan for OwnExec {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        Ok(Self::keeping(replace_children_if_necessary(Arc::clone(&self.stock), children)?, self.first_rows.clone()))
+        Ok(Self::keeping(replace_children_if_necessary(Arc::clone(&self.stock), children)?, self.hint.clone()))
     }
 
     fn reset_state(self: Arc<Self>) -> Result<Plan> {
-        Ok(Self::keeping(Arc::clone(&self.stock).reset_state()?, self.first_rows.clone()))
+        Ok(Self::keeping(Arc::clone(&self.stock).reset_state()?, self.hint.clone()))
     }
 
     fn child_stats_requests(&self, partition: Option<usize>) -> Vec<datafusion::physical_plan::ChildStats> {

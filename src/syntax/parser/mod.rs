@@ -35,10 +35,10 @@ use crate::syntax::dialect::Language;
 use crate::syntax::statement::{Call, Command, Name, Planned, Properties, SortTerm, Statement};
 use crate::table::Type;
 
-const FIRST_WORDS: [&str; 29] = [
+const FIRST_WORDS: [&str; 30] = [
     "SELECT", "WITH", "VALUES", "FROM", "INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "DROP", "SHOW",
     "DESCRIBE", "EXPLAIN", "ATTACH", "USE", "SET", "COPY", "ALTER", "CALL", "COMMENT", "RESET", "BEGIN", "COMMIT",
-    "ROLLBACK", "OPTIMIZE", "VACUUM", "DETACH", "RESTORE",
+    "ROLLBACK", "OPTIMIZE", "VACUUM", "DETACH", "RESTORE", "ANALYZE",
 ];
 
 /// What a text is read with.
@@ -236,6 +236,11 @@ impl Parser<'_> {
             self.call().map(Statement::Call)
         } else if self.words("OPTIMIZE") {
             self.optimize().map(Statement::Call)
+        } else if self.words("ANALYZE") {
+            self.words("TABLE");
+            let table = self.name()?;
+            let refusal = || Error::unsupported("NOSCAN is not supported; a table always knows its rows and its size");
+            self.analyze(table)?.map(Statement::Call).ok_or_else(refusal)
         } else if self.words("VACUUM") {
             self.vacuum().map(Statement::Call)
         } else if self.words("RESTORE") {
@@ -266,7 +271,7 @@ impl Parser<'_> {
             return self.spark_copy();
         }
         if !is_query && !["COPY", "SHOW", "CREATE EXTERNAL"].iter().any(|words| self.at_words(words)) {
-            let known = ["ANALYZE", "EXECUTE", "PREPARE", "REPLACE", "SAVEPOINT"];
+            let known = ["EXECUTE", "PREPARE", "REPLACE", "SAVEPOINT"];
             return Err(match known.iter().find(|word| self.at_words(word)) {
                 Some(word) => Error::unsupported(format!("{word} statements are not supported")).at(self.peek(0).span),
                 None => self.expected("a statement").suggesting(&self.peek(0).to_string(), FIRST_WORDS),

@@ -26,6 +26,18 @@ impl Parser<'_> {
         Ok(Call::Optimize { table, condition, z_order })
     }
 
+    /// `None` if it asks only for what every table's metadata has anyway.
+    pub(super) fn analyze(&mut self, table: Name) -> Result<Option<Call>> {
+        self.words("COMPUTE STATISTICS");
+        let columns = match self.one_of(&["NOSCAN", "FOR ALL COLUMNS", "FOR COLUMNS"]) {
+            Some("FOR COLUMNS") => self.commas(Self::name)?,
+            Some("NOSCAN") => return Ok(None),
+            None if self.is_spark => return Ok(None),
+            _ => Vec::new(),
+        };
+        Ok(Some(Call::Analyze { table, columns, is_optional: self.is_spark }))
+    }
+
     pub(super) fn vacuum(&mut self) -> Result<Call> {
         let (table, retain_ms) = (self.name()?, self.words("RETAIN").then(|| self.duration()).transpose()?);
         Ok(Call::Vacuum { table, retain_ms, is_dry_run: self.words("DRY RUN") })

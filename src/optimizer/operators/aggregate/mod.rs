@@ -6,6 +6,7 @@
 
 mod grouping_sets;
 mod packed_keys;
+mod top_groups;
 
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ use datafusion::physical_plan::aggregates::{
 };
 use futures::{StreamExt, TryStreamExt};
 
+pub(super) use self::top_groups::{TopGroups, with_top_groups};
 use super::hashing::Buckets;
 use super::sizes::{BATCH_BYTES, batch_of, evaluate, pieces, rows_within};
 use super::task::Batches;

@@ -25,7 +25,7 @@ use super::sort_fields;
 use crate::optimizer::operators::sizes::{evaluate, held};
 use crate::optimizer::operators::task::Batches;
 use crate::optimizer::operators::window::Ranking;
-use crate::optimizer::operators::{OwnExec, Plan, Task};
+use crate::optimizer::operators::{Hint, OwnExec, Plan, Task};
 use crate::upstream::ForgetExec;
 
 type Expr = Arc<dyn PhysicalExpr>;
@@ -82,7 +82,7 @@ fn limited(plan: &Plan, column: usize, count: usize) -> Result<Option<Plan>> {
         let is_sort = input.is::<SortExec>() && input.fetch().is_none();
         FirstRows::of_window(window, column, count)
             .filter(|_| is_sort)
-            .map(|first| OwnExec::keeping(Arc::clone(input), Some(first)))
+            .map(|first| OwnExec::keeping(Arc::clone(input), Some(Hint::FirstRows(first))))
     } else if plan.is::<ForgetExec>() || plan.name() == "RepartitionExec" {
         limited(input, column, count)?
     } else {

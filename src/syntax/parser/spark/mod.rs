@@ -87,7 +87,7 @@ impl Parser<'_> {
         })
     }
 
-    fn commas<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub(super) fn commas<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         self.separated(&Token::Comma, item)
     }
 

@@ -52,16 +52,15 @@ impl Parser<'_> {
         if let Some(statement) = self.of_partitions()? {
             return Ok(Some(statement));
         }
-        if self
-            .one_of(&["UNCACHE TABLE", "REFRESH TABLE", "ANALYZE TABLE", "MSCK REPAIR TABLE", "REPAIR TABLE"])
-            .is_some()
+        if let Some(words) =
+            self.one_of(&["UNCACHE TABLE", "REFRESH TABLE", "ANALYZE TABLE", "MSCK REPAIR TABLE", "REPAIR TABLE"])
         {
             let (if_exists, name) = (self.words("IF EXISTS"), self.name()?);
             self.words("PARTITION").then(|| self.parenthesized(Self::spark_expression)).transpose()?;
-            if self.words("COMPUTE STATISTICS")
-                && self.one_of(&["NOSCAN", "FOR ALL COLUMNS", "FOR COLUMNS"]) == Some("FOR COLUMNS")
+            if words == "ANALYZE TABLE"
+                && let Some(call) = self.analyze(name.clone())?
             {
-                self.commas(Self::name)?;
+                return Ok(Some(Statement::Call(call)));
             }
             return change(SessionChange::Nothing(Some(name).filter(|_| !if_exists)));
         }
