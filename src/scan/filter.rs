@@ -14,7 +14,7 @@ use datafusion::physical_expr::expressions::{InListExpr, IsNotNullExpr, IsNullEx
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 use crate::table::geo::{self, Bounds, GeoType};
-use crate::table::{Column, Field, Predicate, Primitive, Test, Transform, Type, UTC, Value};
+use crate::table::{Column, Field, MetadataColumn, Predicate, Primitive, Test, Transform, Type, UTC, Value};
 
 type Expr = Arc<dyn PhysicalExpr>;
 
@@ -227,7 +227,9 @@ impl Converter<'_> {
 
     fn field(&self, expr: &Expr) -> Option<&Field> {
         if let Some(column) = expr.downcast_ref::<physical::Column>() {
-            return self.fields.iter().find(|field| field.name == column.name());
+            // No statistics describe a metadata column. A file stores NULL for the lineage that a row inherits.
+            let is_stored = |field: &&Field| MetadataColumn::from_id(field.id).is_none();
+            return self.fields.iter().find(|field| field.name == column.name()).filter(is_stored);
         }
         let function = expr.downcast_ref::<ScalarFunctionExpr>().filter(|function| function.name() == "get_field")?;
         let (parent, names) = function.args().split_first()?;

@@ -27,6 +27,11 @@ pub(super) const FENCE: Fence = Fence {
     under: |plan| plan.downcast_ref::<FilterFenceExec>().map(|fence| Arc::clone(&fence.input)),
 };
 
+/// Lets no filter into `plan`.
+pub(super) fn closed(plan: &Plan) -> Plan {
+    Arc::new(FilterFenceExec { input: Arc::clone(plan), passable: HashSet::new() })
+}
+
 #[derive(Debug)]
 struct FilterFenceExec {
     input: Plan,

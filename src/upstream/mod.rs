@@ -14,6 +14,7 @@ mod deep_projections;
 mod derived_keys;
 mod duplicate_names;
 mod empty_subqueries;
+mod extreme_filters;
 mod fence;
 mod filter_fence;
 mod filter_pushdown;
@@ -69,7 +70,7 @@ pub(crate) fn physical_rules(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
         match rule.name() {
             name if Stock::EnsureRequirements.is(name) => vec![Arc::new(Fenced(rule, unproved_orders::FENCE))],
             name if Stock::FilterPushdown.is(name) || Stock::LastFilterPushdown.is(name) => {
-                vec![Arc::new(Fenced(rule, filter_fence::FENCE))]
+                vec![Arc::new(Fenced(Arc::new(Fenced(rule, extreme_filters::FENCE)), filter_fence::FENCE))]
             }
             name if Stock::AggregateStatistics.is(name) => {
                 vec![Arc::new(Unless(rule, aggregate_statistics::has_other_totals_than_counts))]

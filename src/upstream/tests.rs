@@ -7,6 +7,7 @@ use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StructArray};
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
+use datafusion::functions_aggregate::expr_fn::min;
 use datafusion::logical_expr::{LogicalPlan, col, lit};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use sqllogictest::{DefaultColumnType, QueryExpect, Record, SortMode};
@@ -18,7 +19,8 @@ use crate::slt::{Suite, printed_rows};
 /// The files that are no fault's.
 const TOOLS: [&str; 8] = ["mod", "rules", "shield", "fence", "filter_fence", "forget", "tests", "simplifier/mod"];
 /// The faults that have a test of their own below.
-const WITHOUT_SQL: [&str; 4] = ["deep_joins", "deep_projections", "null_structs", "repeated_projections"];
+const WITHOUT_SQL: [&str; 5] =
+    ["deep_joins", "deep_projections", "extreme_filters", "null_structs", "repeated_projections"];
 
 fn faults() -> Vec<PathBuf> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/upstream");
@@ -107,6 +109,25 @@ async fn repeated_projections() {
         let next = || vec![(col("n") + lit(1)).alias("n")];
         let frame = context.sql("SELECT value AS n FROM range(1)").await.unwrap();
         assert_eq!(lines(frame.select(next()).unwrap().select(next())).await.unwrap(), [answer]);
+    }
+}
+
+/// Whether the answer is wrong depends on which file a thread finishes first, so this looks at the plan.
+#[tokio::test]
+async fn extreme_filters() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("t.parquet").display().to_string();
+    lines(stock().sql(&format!("COPY (SELECT value AS a, -value AS b FROM range(9)) TO '{file}'")).await)
+        .await
+        .unwrap();
+    for (context, is_stock) in both().into_iter().zip([true, false]) {
+        context.sql("SET datafusion.execution.target_partitions = 4").await.unwrap();
+        let table = context.read_parquet(vec![&file, &file], Default::default()).await.unwrap();
+        for (calls, is_safe) in [(vec![min(col("a"))], true), (vec![min(col("a")), min(col("b") * col("b"))], false)] {
+            let rows = table.clone().filter(col("a").not_eq(col("b"))).unwrap();
+            let plan = lines(rows.aggregate(Vec::new(), calls).unwrap().explain(false, false)).await.unwrap().join("");
+            assert_eq!(plan.contains("DynamicFilter"), is_safe || is_stock, "{plan}");
+        }
     }
 }
 
