@@ -11,7 +11,7 @@ use super::read_ahead::Run;
 use super::source::TableSource;
 use super::split::Split;
 use crate::table::value::nullable_scalar;
-use crate::table::{Column, Predicate, Primitive, ScanFile};
+use crate::table::{Column, MetadataColumn, Predicate, Primitive, ScanFile};
 
 /// A scan that gives every row of its files.
 pub(crate) struct WholeFiles<'a> {
@@ -50,7 +50,9 @@ impl<'a> WholeFiles<'a> {
     /// Of a column of the scan's output.
     pub fn extreme(&self, place: usize, is_greatest: bool) -> Option<ScalarValue> {
         let output = self.source.projection.iter().nth(place)?.expr.downcast_ref::<expressions::Column>()?;
-        let field = self.source.scan.fields.get(output.index())?;
+        // The bounds of the row lineage columns leave out the values that rows inherit.
+        let field =
+            self.source.scan.fields.get(output.index()).filter(|own| MetadataColumn::from_id(own.id).is_none())?;
         // Writers shorten strings, leave NaN out, and round times and decimals outwards.
         let ty =
             field.ty.as_primitive().filter(|ty| matches!(ty, Primitive::Int | Primitive::Long | Primitive::Date))?;

@@ -45,12 +45,11 @@ pub(super) async fn read(
         if let Some((fetched, whole)) = fetched.zip(content.first()).filter(|(_, whole)| whole.len() as u64 == size) {
             fetched.put(0, whole.clone());
         }
-        if let Some((fetched, tail)) =
-            fetched.zip(content.first()).filter(|(fetched, _)| fetched.on_disk.get().is_none())
+        if let Some((fetched, tail)) = fetched.zip(content.first())
+            && fetched.on_disk.get().is_none()
+            && let Some(file) = storage.cached_file(path, size, tail).await
         {
-            if let Some(file) = storage.cached_file(path, size, tail) {
-                fetched.on_disk.get_or_init(|| file);
-            }
+            fetched.on_disk.get_or_init(|| file);
         }
         decoder.push_ranges(ranges, content).context(damaged)?;
         match decoder.try_decode() {

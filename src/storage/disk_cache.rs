@@ -75,10 +75,15 @@ impl DiskCache {
 
 impl Storage {
     /// `tail` is the end of a data file of `size` bytes, as this handle has just read it.
-    pub fn cached_file(&self, location: &str, size: u64, tail: &[u8]) -> Option<Arc<CachedFile>> {
+    pub async fn cached_file(&self, location: &str, size: u64, tail: &[u8]) -> Option<Arc<CachedFile>> {
         let cache = Arc::clone(self.disk_cache.as_ref().filter(|_| self.is_remote(location))?);
-        // Two servers can have buckets of one name.
-        let place = format!("{:?}", (self.properties().without_credentials().0, self.resolve(location), size));
+        let (location, mut properties) = (self.resolve(location), self.properties());
+        if let Some(lease) = &self.io.buckets.lease {
+            properties = properties.under(&lease.grant().await.properties(&location));
+        }
+        // Whatever can choose the server is part of the name, so that nobody's own server fills the blocks of another's file.
+        let server = (properties.without_credentials().0, properties.get("adls.connection-string"));
+        let place = format!("{:?}", (server, location, size));
         let name = Sha1::new_with_prefix(place)
             .chain_update(tail)
             .finalize()

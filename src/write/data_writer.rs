@@ -14,11 +14,13 @@ use super::backlog::Backlog;
 use super::open_files::OpenFiles;
 use super::task::Destination;
 use super::{ParquetFile, new_file_location};
-use crate::error::{Result, task_failed};
+use crate::error::{Context, Result, task_failed};
 use crate::table::{NewFile, Partition, Value};
 
 /// Each open column holds a compressor and a dictionary, so wide tables get fewer open files.
 const MAX_OPEN_COLUMNS: usize = 512;
+/// What those take before the column has any value. The encoder does not count it.
+const OPEN_COLUMN_BYTES: usize = 128 << 10;
 const MAX_OPEN_FILES: usize = 16;
 /// Bounds the backlog when the pool has no limit.
 const MAX_BACKLOG_BYTES: usize = 1 << 30;
@@ -49,6 +51,8 @@ pub(super) struct DataWriter {
     finished: Vec<NewFile>,
     reservation: MemoryReservation,
     unsent: MemoryReservation,
+    /// For the columns of a table that has more than [`MAX_OPEN_COLUMNS`].
+    encoders: MemoryReservation,
     can_spill: bool,
     metrics: WriteMetrics,
 }
@@ -73,6 +77,7 @@ impl DataWriter {
             finished: Vec::new(),
             reservation: MemoryConsumer::new("DataWriter").with_can_spill(true).register(context.memory_pool()),
             unsent: MemoryConsumer::new("Upload").register(context.memory_pool()),
+            encoders: MemoryConsumer::new("ColumnEncoders").register(context.memory_pool()),
             can_spill: context.runtime_env().disk_manager.tmp_files_enabled(),
             destination,
         }
@@ -132,6 +137,9 @@ impl DataWriter {
             Some(file) => file,
             empty => {
                 let Destination { schema, settings, written, .. } = &*self.destination;
+                let columns = schema.parquet.num_columns();
+                let charged = self.encoders.try_resize(columns.saturating_sub(MAX_OPEN_COLUMNS) * OPEN_COLUMN_BYTES);
+                charged.context(|| format!("cannot write a table of {columns} columns and nested fields"))?;
                 let partition = Arc::clone(&self.partitions[ordinal]);
                 let path = new_file_location(&settings.data_folder, &settings.spec, &partition, &settings.file_ending);
                 let file = empty.insert(ParquetFile::create(path, partition, batch, schema, settings, written)?);

@@ -68,11 +68,20 @@ async fn a_key_with_more_rows_than_fit_is_joined_in_parts() {
 }
 
 #[tokio::test]
-async fn a_nested_loop_join_without_memory_fails_and_loses_no_rows() {
-    let lake = Lake::without_memory_for(state(), "NestedLoopJoinLoad[0]");
-    lake.run(&format!("{TABLES}; SET datafusion.execution.target_partitions = 1")).await;
-    let error = lake.error("SELECT count(*) FROM large a JOIN small b ON a.n < b.n").await;
-    assert!(error.to_string().contains("NestedLoopJoinLoad"), "{error}");
+async fn a_join_without_keys_spills() {
+    for (lake, spills) in [(Lake::new(), false), (Lake::without_memory_for(state(), "HashJoinInput"), true)] {
+        lake.run("CREATE TABLE t AS SELECT value AS n FROM range(40); SET datafusion.execution.batch_size = 16").await;
+        for (query, expected) in [
+            ("SELECT count(*), count(a.n), count(b.n) FROM t a FULL JOIN t b ON a.n < b.n", "782 781 781"),
+            ("SELECT count(*), sum(a.n) FROM t a LEFT JOIN t b ON a.n > 37", "118 3783"),
+            ("SELECT count(*), sum(a.n) FROM t a WHERE NOT EXISTS (SELECT 1 FROM t b WHERE b.n > a.n + 2)", "3 114"),
+            ("SELECT count(*), sum(a.n * b.n) FROM t a, t b", "1600 608400"),
+            ("SELECT count(*) FROM t a, t b WHERE a.n % 2 = 0 AND b.n % 2 = 0", "400"),
+        ] {
+            assert_eq!(lake.one(query).await, expected, "{query}");
+            assert_eq!(lake.metric(query, "spill_count").await.0 > 0, spills, "{query}");
+        }
+    }
 }
 
 /// Each row has 50,000 matches, so going through them all would take hours.

@@ -101,3 +101,16 @@ async fn metadata_past_a_limit_is_refused() {
         lake.edit_metadata("t", |table| table["schemas"][0]["fields"][0]["type"] = (10..110).fold("int".into(), nest));
     assert_error(&lake.error("FROM t").await, ErrorKind::Unsupported, "nested");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_too_wide_for_the_memory_limit_is_refused_before_its_encoders_are_made() {
+    let mut lake = Lake::new();
+    lake.session = nunatak::Engine::builder(&lake.folder).with_memory_limit(100 << 20).open_session().unwrap();
+    let file = lake.folder.join("sparse.json");
+    std::fs::write(&file, (0..6000).map(|n| format!("{{\"m\": {{\"k{}\": {n}}}}}\n", n % 3000)).collect::<String>())
+        .unwrap();
+    let batches = lake.prepare(&format!("FROM '{}'", file.display())).await.collect().await.unwrap();
+    assert!(batches.iter().all(|batch| batch.get_array_memory_size() < 40 << 20) && batches.len() > 1);
+    let error = lake.error(&format!("CREATE TABLE t AS FROM '{}'", file.display())).await;
+    crate::support::assert_error(&error, nunatak::ErrorKind::ResourceExhausted, "a table of 3000 columns");
+}

@@ -82,7 +82,9 @@ async fn the_first_groups_are_found_without_keeping_all() {
         let rows = "SELECT value % 100 AS k, 'k' || value % 100 AS word, nullif(value, 950) AS n FROM range(1000)";
         lake.run(&format!("CREATE TABLE t AS {rows}")).await;
         for (query, expected, drops) in [
-            ("SELECT k, count(*), sum(n) FROM t GROUP BY k ORDER BY k LIMIT 2", ["0 10 4500", "1 10 4510"], true),
+            ("SELECT k, count(*), max(n) FROM t GROUP BY k ORDER BY k LIMIT 2", ["0 10 900", "1 10 901"], true),
+            // The cast could fail on the total of a group that has lost rows.
+            ("SELECT k, CAST(sum(n) AS INT) FROM t GROUP BY k ORDER BY k LIMIT 2", ["0 4500", "1 4510"], false),
             ("SELECT DISTINCT word FROM t ORDER BY word DESC LIMIT 2", ["k99", "k98"], true),
             ("SELECT k, min(n) FROM t GROUP BY k ORDER BY 2 LIMIT 2", ["0 0", "1 1"], true),
             // The group 50 would come first if it kept only its NULL.
@@ -127,6 +129,32 @@ async fn extremes_come_from_statistics_only_where_those_are_exact() {
 }
 
 #[tokio::test]
+async fn statistics_say_nothing_of_the_lineage_that_rows_inherit() {
+    let lake = Lake::new();
+    lake.run("SET datafusion.execution.target_partitions = 1").await;
+    lake.run("CREATE TABLE t TBLPROPERTIES ('write.merge.mode' = 'copy-on-write') AS SELECT value AS n FROM range(2)")
+        .await;
+    lake.run("MERGE INTO t USING range(1, 3) ON n = value WHEN MATCHED THEN UPDATE SET n = 7 WHEN NOT MATCHED THEN INSERT VALUES (8)").await;
+    lake.run("RESET datafusion.execution.target_partitions").await;
+    assert_eq!(lake.one("SELECT max(_last_updated_sequence_number) FROM t").await, "2");
+    assert_eq!(lake.run("SELECT n FROM t WHERE _last_updated_sequence_number > 1 ORDER BY n").await, ["7", "8"]);
+    assert_eq!(lake.run("SELECT n FROM t WHERE _row_id > 1").await, ["8"]);
+    assert_eq!(lake.run("SELECT n FROM t ORDER BY _row_id DESC LIMIT 1").await, ["8"]);
+    lake.run("DELETE FROM t WHERE _row_id IS NULL OR _last_updated_sequence_number IS NULL").await;
+    assert_eq!(lake.one("SELECT count(*) FROM t").await, "3");
+}
+
+#[tokio::test]
+async fn one_extreme_does_not_skip_the_rows_that_another_needs() {
+    let lake = Lake::new();
+    let rows =
+        "SELECT value % 16 AS p, 'a' AS same, CASE WHEN value % 16 = 9 THEN 'z' END AS rare, value AS n FROM range(64)";
+    lake.run(&format!("CREATE TABLE t PARTITIONED BY (p) AS {rows}")).await;
+    assert_eq!(lake.one("SELECT max(same), min(rare) FROM t").await, "a z");
+    assert_eq!(lake.one("SELECT max(same), min(n * n - 18 * n), max(n + 1) FROM t").await, "a -81 64");
+}
+
+#[tokio::test]
 async fn analyze_table_tells_the_optimizer_how_many_rows_a_filter_leaves() {
     let lake = Lake::new();
     lake.run("CREATE TABLE large AS SELECT value AS id, 'code ' || value AS code FROM range(20000)").await;
@@ -151,6 +179,10 @@ async fn analyze_table_tells_the_optimizer_how_many_rows_a_filter_leaves() {
     ))
     .await;
     assert_eq!(lake.files("small", ".stats").len(), 1);
+    lake.run("CREATE TEMPORARY VIEW v AS SELECT 1 AS n; CREATE TABLE lists AS SELECT array(1) AS a").await;
+    let analyze = |name: &str| format!("ANALYZE TABLE {name} COMPUTE STATISTICS FOR ALL COLUMNS");
+    lake.run(&format!("{}; {}", analyze("v"), analyze("lists"))).await;
+    assert_eq!(lake.error(&analyze("missing")).await.kind(), nunatak::ErrorKind::NotFound);
 }
 
 #[tokio::test(flavor = "multi_thread")]

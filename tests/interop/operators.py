@@ -39,7 +39,7 @@ class Generator:
     def query(self):
         forms = [self.join, self.join, self.subquery, self.star, self.window, self.window, self.first_rows]
         forms += [self.sorted, self.grouped, self.top_groups, self.top_groups, self.rollup, self.distinct, self.shared]
-        return digest(self.pick(*forms, self.unnest)())
+        return digest(self.pick(*forms, self.unnest, self.nested_loop)())
 
     def condition(self):
         keys = self.random.sample([*KEYS, "few"][: self.pick(5, 6)], 2)
@@ -58,6 +58,16 @@ class Generator:
         x, y = self.sides()
         kind = self.pick("", "LEFT", "RIGHT", "FULL")
         return f"SELECT x.id + length(x.pad), y.id + length(y.pad) FROM {x} {kind} JOIN {y} ON {self.condition()}"
+
+    def nested_loop(self):
+        """The smaller side has so much padding that it does not fit either."""
+        x, y = (f"(SELECT id, n, repeat(pad, 12) AS pad FROM {name} WHERE id < 900)" for name in ("facts", "items"))
+        x, y = f"{x} x", f"(SELECT * FROM {y} WHERE {self.pick('true', 'true', 'id = 5', 'id < 0')}) y"
+        test = self.pick("x.n BETWEEN y.id AND y.id + 2", "x.n + y.n < 30", "x.n = y.n OR x.id = y.n")
+        if kind := self.pick("INNER", "LEFT", "RIGHT", "FULL", "", ""):
+            return f"SELECT x.id + length(x.pad), y.id + length(y.pad) FROM {x} {kind} JOIN {y} ON {test}"
+        exists = self.pick("EXISTS", "NOT EXISTS", "x.id = 2 OR EXISTS")
+        return f"SELECT x.id, length(x.pad) FROM {x} WHERE {exists} (SELECT 1 FROM {y} WHERE {test})"
 
     def subquery(self):
         x, y = self.sides()

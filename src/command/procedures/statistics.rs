@@ -13,13 +13,23 @@ use crate::bind::planner::Planner;
 use crate::error::{Error, Result};
 use crate::scan::Provider;
 use crate::syntax::statement::{Name, display_name};
+use crate::syntax::trees::select_all;
 use crate::table::report::texts;
-use crate::table::{Column, Field, Point, Table, UTC};
+use crate::table::{Column, Field, Point, Primitive, Table, UTC};
+
+fn countable(field: &Field) -> Option<&Primitive> {
+    field.ty.as_primitive().filter(|ty| ty.is_ordered())
+}
 
 impl Planner<'_> {
     pub(super) async fn analyze(&mut self, name: &[Ident], columns: &[Name], is_optional: bool) -> Result<()> {
+        if is_optional && self.table(name).await.is_err() {
+            // It may be a view, and this fails if it is nothing at all.
+            return self.query(select_all(name.to_vec().into())).await.map(drop);
+        }
         let table = self.table(name).await?.table;
-        if is_optional && table.as_manifests().is_none() {
+        let has_plain_column = table.schema().fields.iter().any(|field| countable(field).is_some());
+        if is_optional && (table.as_manifests().is_none() || !has_plain_column) {
             return Ok(());
         }
         self.count_values(&*table, "ANALYZE TABLE", None, columns).await.map(drop)
@@ -48,7 +58,7 @@ impl Planner<'_> {
         let Some(id) = id.or(table.snapshot_id()) else { return Ok(None) };
         let then = table.travel(&Point::SnapshotId(id)).await?;
         let column = |field: &Field| {
-            let ty = field.ty.as_primitive().filter(|ty| ty.is_ordered())?.clone();
+            let ty = countable(field)?.clone();
             then.schema().fields.contains(field).then(|| (field.clone(), Column { id: field.id, ty }))
         };
         let named = |name: &Vec<Ident>| {

@@ -23,7 +23,9 @@ use crate::files::Options;
 use crate::files::listing::Listed;
 use crate::threads::BlockingPool;
 
-/// The most values in all the batches that are being made of one file, unless one batch has more.
+/// A NULL takes as much memory as a value, so a short text can fill a wide table.
+const MAX_BATCH_VALUES: usize = 2 << 20;
+/// In all the batches that are being made of one file.
 const MAX_VALUES_IN_WORK: usize = 8 << 20;
 
 #[derive(Debug, Clone)]
@@ -113,14 +115,15 @@ impl FileOpener for Opener {
         let listed = listed.ok_or_else(|| internal_datafusion_err!("{} lost its name", file.path()))?;
         let Self { source, store, bytes } = self.clone();
         let schema = Arc::new(source.schema.file_schema().project(&source.projection.file_indices)?);
-        let values = source.batch_size.saturating_mul(schema.flattened_fields().len()).max(1);
-        let threads = source.threads_per_file.min(MAX_VALUES_IN_WORK / values).max(1);
+        let columns = schema.flattened_fields().len().max(1);
+        let batch_size = source.batch_size.min(MAX_BATCH_VALUES / columns).max(1);
+        let threads = source.threads_per_file.min(MAX_VALUES_IN_WORK / (batch_size * columns)).max(1);
         let batches = async move {
             let (mut batches, wanted) = (RecordBatchReceiverStreamBuilder::new(schema, 2), Arc::new(()));
             let (sender, weak) = (batches.tx(), Arc::downgrade(&wanted));
             let open = move || {
                 let input = Input::open(&store, &listed, &source.options, &bytes, weak)?;
-                source.format.read(input, &source.projection.file_indices, source.batch_size)
+                source.format.read(input, &source.projection.file_indices, batch_size)
             };
             batches.spawn(async move {
                 let pieces = stream::try_unfold(BlockingPool::Text.run(open).await??, |mut next: NextPiece| async {

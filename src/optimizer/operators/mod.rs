@@ -7,7 +7,6 @@ mod aggregate;
 mod exchange;
 mod hashing;
 mod join;
-mod nested_loop;
 mod sizes;
 mod sort;
 mod spill;
@@ -103,7 +102,6 @@ impl OwnExec {
             None => join::operator(&stock)
                 .or_else(|| sort::operator(&stock, None))
                 .or_else(|| window::operator(&stock))
-                .or_else(|| nested_loop::operator(&stock))
                 .or_else(|| unnest::operator(&stock))
                 .or_else(|| exchange::operator(&stock))
                 .or_else(|| aggregate::operator(&stock)),

@@ -48,7 +48,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next value as it is written.
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self) -> Result<&'a str, Malformed> {
         let start = past_spaces(self.text.as_bytes(), self.at);
         self.at = past_value(self.text.as_bytes(), start, 0).ok_or(Malformed)?;
@@ -56,7 +56,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next value, which must be a string, without its quotes and escapes.
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self) -> Result<Cow<'a, str>, Malformed> {
         self.expect(b'"')?;
         let (bytes, start) = (self.text.as_bytes(), self.at);
@@ -65,8 +65,14 @@ impl<'a> Cursor<'a> {
             self.at = stop + 1;
             return Ok(self.text[start..stop].into());
         }
-        self.at = past_escapes(bytes, stop).ok_or(Malformed)?;
-        serde_json::from_str::<String>(&self.text[start - 1..self.at]).map(Cow::Owned).map_err(|_| Malformed)
+        self.unescaped(start, stop).map(Cow::Owned).ok_or(Malformed)
+    }
+
+    /// Of a string whose text begins at `start`, and has its first special byte at `stop`.
+    #[inline(never)]
+    fn unescaped(&mut self, start: usize, stop: usize) -> Option<String> {
+        self.at = past_escapes(self.text.as_bytes(), stop)?;
+        serde_json::from_str(&self.text[start - 1..self.at]).ok()
     }
 
     /// Passes an object. `member` gets each key, and must pass its value.

@@ -13,7 +13,7 @@ use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::Result;
-use datafusion::physical_expr::expressions::{CastExpr, Column};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode, AggregateOutputMode};
 use datafusion::physical_plan::coop::CooperativeExec;
@@ -58,12 +58,11 @@ fn below(plan: &Plan, order: Vec<PhysicalSortExpr>, count: usize) -> Result<Opti
     let aggregate = input.downcast_ref().or_else(|| Some(&*input.downcast_ref::<FewGroupsExec>()?.aggregate));
     let changed = if let Some(projection) = input.downcast_ref::<ProjectionExec>() {
         // A late group may have lost rows, and an expression could fail on its wrong totals.
-        let is_plain =
-            |expr: &Arc<dyn PhysicalExpr>| expr.downcast_ref::<CastExpr>().map_or(expr, CastExpr::expr).is::<Column>();
+        let is_plain = projection.expr().iter().all(|output| output.expr.is::<Column>());
         let inner = |key: &PhysicalSortExpr| {
             Some(PhysicalSortExpr::new(Arc::clone(&projection.expr().get(place_of(&key.expr)?)?.expr), key.options))
         };
-        match projection.expr().iter().all(|output| is_plain(&output.expr)) {
+        match is_plain {
             true => below(input, order.iter().map_while(inner).collect(), count)?,
             false => None,
         }

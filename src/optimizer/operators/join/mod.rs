@@ -3,6 +3,8 @@
 //! The left input builds a table, and only then is the right input started, to probe it. So every scan on the probe side knows
 //! the build side's keys from its first row, through any number of joins. Rows with equal keys are stored together, so that a
 //! semi join or an anti join takes linear time however many rows share a key.
+//!
+//! A nested loop join runs here too, as a join in which all rows have one key. DataFusion's gives wrong rows when it spills.
 
 mod buckets;
 mod keys;
@@ -19,9 +21,10 @@ use datafusion::arrow::compute::FilterBuilder;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{DataFusionError, JoinSide, JoinType, NullEquality, Result};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
-use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -48,6 +51,7 @@ struct HashJoin {
     columns: Vec<ColumnIndex>,
     /// Whether all partitions probe one table. Otherwise each builds its own.
     is_shared: bool,
+    is_nested_loop: bool,
     scan_filter: Option<ScanFilter>,
 }
 
@@ -73,37 +77,37 @@ enum BuildRows {
 }
 
 pub(super) fn operator(plan: &Plan) -> Option<Arc<dyn Operator>> {
+    let join = match plan.downcast_ref::<NestedLoopJoinExec>() {
+        Some(stock) => HashJoin::of(plan, *stock.join_type(), stock.filter(), stock.projection().as_deref()),
+        None if plan.is::<CrossJoinExec>() => HashJoin::of(plan, JoinType::Inner, None, None),
+        None => with_keys(plan),
+    };
+    let join = join.filter(|join| !join.is_shared || join.build.output_partitioning().partition_count() == 1)?;
+    Some(Arc::new(JoinOperator { join: Arc::new(join), building: Handout::default() }))
+}
+
+fn with_keys(plan: &Plan) -> Option<HashJoin> {
     let stock = plan.downcast_ref::<HashJoinExec>().filter(|stock| !stock.null_aware)?;
-    let (build, probe) = (Arc::clone(stock.left()), Arc::clone(stock.right()));
+    let (build, probe) = (stock.left(), stock.right());
     let builds = build.output_partitioning().partition_count();
     let is_shared = match stock.partition_mode() {
-        PartitionMode::CollectLeft if builds == 1 => true,
+        PartitionMode::CollectLeft => true,
         PartitionMode::Partitioned if builds == probe.output_partitioning().partition_count() => false,
         _ => return None,
     };
-    let is_comparable = |(a, b): &(Arc<dyn PhysicalExpr>, Arc<dyn PhysicalExpr>)| matches!((a.data_type(&build.schema()), b.data_type(&probe.schema())), (Ok(a), Ok(b)) if a == b);
-    if !stock.on().iter().all(is_comparable) {
-        return None;
-    }
-    let (_, mut columns) = build_join_schema(&build.schema(), &probe.schema(), stock.join_type());
-    if let Some(projection) = &stock.projection {
-        columns = projection.iter().map(|index| columns.get(*index).cloned()).collect::<Option<_>>()?;
-    }
-    let (build_keys, probe_keys) = stock.on().iter().cloned().unzip();
-    let join = HashJoin {
-        kind: *stock.join_type(),
-        build,
-        probe,
+    let is_comparable = |(a, b): &(Arc<dyn PhysicalExpr>, Arc<dyn PhysicalExpr>)| {
+        a.data_type(&build.schema()).is_ok_and(|ty| b.data_type(&probe.schema()).is_ok_and(|other| ty == other))
+    };
+    let (build_keys, probe_keys) = stock.on().iter().all(is_comparable).then(|| stock.on().iter().cloned().unzip())?;
+    Some(HashJoin {
         build_keys,
         probe_keys,
-        filter: stock.filter().cloned(),
         null_equality: stock.null_equality(),
-        schema: plan.schema(),
-        columns,
         is_shared,
+        is_nested_loop: false,
         scan_filter: ScanFilter::of(stock, builds),
-    };
-    Some(Arc::new(JoinOperator { join: Arc::new(join), building: Handout::default() }))
+        ..HashJoin::of(plan, *stock.join_type(), stock.filter(), stock.projection.as_deref())?
+    })
 }
 
 fn keys_of(exprs: &[Arc<dyn PhysicalExpr>], batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
@@ -120,6 +124,29 @@ enum ByMatch {
 }
 
 impl HashJoin {
+    /// As a nested loop join.
+    fn of(plan: &Plan, kind: JoinType, filter: Option<&JoinFilter>, projection: Option<&[usize]>) -> Option<Self> {
+        let [build, probe] = plan.children()[..] else { return None };
+        let (_, mut columns) = build_join_schema(&build.schema(), &probe.schema(), &kind);
+        if let Some(projection) = projection {
+            columns = projection.iter().map(|index| columns.get(*index).cloned()).collect::<Option<_>>()?;
+        }
+        Some(Self {
+            kind,
+            build: Arc::clone(build),
+            probe: Arc::clone(probe),
+            build_keys: vec![lit(0)],
+            probe_keys: vec![lit(0)],
+            filter: filter.cloned(),
+            null_equality: NullEquality::NullEqualsNothing,
+            schema: plan.schema(),
+            columns,
+            is_shared: true,
+            is_nested_loop: true,
+            scan_filter: None,
+        })
+    }
+
     fn by_match(&self, side: JoinSide) -> Option<ByMatch> {
         use JoinType::*;
         match (self.kind, side) {

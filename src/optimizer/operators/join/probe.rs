@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, UInt32Array};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
-use datafusion::arrow::compute::{filter, take};
+use datafusion::arrow::compute::take;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{JoinSide, JoinType, Result};
 use datafusion::physical_plan::joins::utils::ColumnIndex;
@@ -34,6 +34,13 @@ struct Pairs {
     build: UInt32Array,
     /// `None` stands for all rows in order.
     probe: Option<UInt32Array>,
+}
+
+impl Pairs {
+    fn taken(build: &mut Vec<u32>, probe: &mut Vec<u32>) -> Self {
+        let [build, probe] = [build, probe].map(|rows| std::mem::replace(rows, Vec::with_capacity(rows.len())).into());
+        Self { build, probe: Some(probe) }
+    }
 }
 
 impl<'a> Probe<'a> {
@@ -99,6 +106,9 @@ impl<'a> Probe<'a> {
                 return Ok(has_key);
             }
         }
+        if self.join.is_nested_loop && (1..=self.batch_size).contains(&batch.num_rows()) {
+            return self.send_all_pairs(has_pairs, batch, output).await;
+        }
         let mut matched = no_bits(batch.num_rows());
         let needs_one_match = !has_pairs && self.matched.is_none();
         let (mut build, mut probe) = (Vec::new(), Vec::new());
@@ -110,16 +120,40 @@ impl<'a> Probe<'a> {
                 probe.resize(build.len(), row as u32);
                 rest = later;
                 if build.len() == self.batch_size {
-                    let pairs = self.passing(batch, &mut build, &mut probe, &mut matched)?;
+                    let pairs = self.passing(batch, Pairs::taken(&mut build, &mut probe), &mut matched)?;
                     self.send(has_pairs, batch, &pairs, output).await?;
                 }
             }
         }
         if !build.is_empty() {
-            let pairs = self.passing(batch, &mut build, &mut probe, &mut matched)?;
+            let pairs = self.passing(batch, Pairs::taken(&mut build, &mut probe), &mut matched)?;
             self.send(has_pairs, batch, &pairs, output).await?;
         }
         Ok(if self.join.filter.is_some() { matched.finish() } else { has_key })
+    }
+
+    /// Pairs a few build rows at a time with the whole batch. A large batch gets just one, and none of its columns is copied.
+    async fn send_all_pairs(
+        &mut self,
+        has_pairs: bool,
+        batch: &RecordBatch,
+        output: &mut Output,
+    ) -> Result<BooleanBuffer> {
+        let (rows, all) = (batch.num_rows(), self.table.rows.num_rows());
+        let (step, mut matched) = (self.batch_size / rows, no_bits(rows));
+        let needs_one_match = !has_pairs && self.matched.is_none();
+        for first in (0..all).step_by(step) {
+            let own = first as u32..all.min(first + step) as u32;
+            let mut build = Vec::with_capacity(own.len() * rows);
+            own.clone().for_each(|row| build.resize(build.len() + rows, row));
+            let probe = (own.len() > 1).then(|| UInt32Array::from_iter_values(own.flat_map(|_| 0..rows as u32)));
+            let pairs = self.passing(batch, Pairs { build: build.into(), probe }, &mut matched)?;
+            self.send(has_pairs, batch, &pairs, output).await?;
+            if needs_one_match && matched.finish_cloned().count_set_bits() == rows {
+                break;
+            }
+        }
+        Ok(if self.join.filter.is_none() && all > 0 { BooleanBuffer::new_set(rows) } else { matched.finish() })
     }
 
     async fn send(&self, has_pairs: bool, batch: &RecordBatch, pairs: &Pairs, output: &mut Output) -> Result<()> {
@@ -130,24 +164,18 @@ impl<'a> Probe<'a> {
         Ok(())
     }
 
-    /// Takes the candidates, and marks and gives those that pass the join's filter.
-    fn passing(
-        &mut self,
-        batch: &RecordBatch,
-        build: &mut Vec<u32>,
-        probe: &mut Vec<u32>,
-        matched: &mut BooleanBufferBuilder,
-    ) -> Result<Pairs> {
-        let [build, probe] =
-            [build, probe].map(|rows| UInt32Array::from(std::mem::replace(rows, Vec::with_capacity(rows.len()))));
-        let candidates = Pairs { build: build.clone(), probe: Some(probe.clone()) };
+    /// Marks and gives the candidates that pass the join's filter.
+    fn passing(&mut self, batch: &RecordBatch, candidates: Pairs, matched: &mut BooleanBufferBuilder) -> Result<Pairs> {
         let Some(condition) = &self.join.filter else { return Ok(candidates) };
-        let columns = self.columns(condition.column_indices(), batch, &candidates)?;
-        let verdict = condition.expression().evaluate(&batch_of(condition.schema(), columns, build.len())?)?;
-        let verdict = verdict.into_array(build.len())?;
+        let (columns, count) = (self.columns(condition.column_indices(), batch, &candidates)?, candidates.build.len());
+        let verdict =
+            condition.expression().evaluate(&batch_of(condition.schema(), columns, count)?)?.into_array(count)?;
         let verdict: &BooleanArray = as_boolean_array(&verdict)?;
-        let [build, probe] =
-            [filter(&build, verdict)?, filter(&probe, verdict)?].map(|rows| UInt32Array::from(rows.to_data()));
+        let passed = verdict.nulls().map_or_else(|| verdict.values().clone(), |nulls| verdict.values() & nulls.inner());
+        let places = UInt32Array::from_iter_values(passed.set_indices_u32());
+        let at_places = |rows: &UInt32Array| places.unary(|place| rows.value(place as usize));
+        let (build, probe) =
+            (at_places(&candidates.build), candidates.probe.as_ref().map_or_else(|| places.clone(), at_places));
         probe.values().iter().for_each(|row| matched.set_bit(*row as usize, true));
         if let Some(matched) = &mut self.matched {
             build.values().iter().for_each(|row| matched.set_bit(*row as usize, true));
