@@ -3,8 +3,10 @@
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::expr::NullTreatment;
-use datafusion::logical_expr::{Expr, LogicalPlan, WindowFrameBound};
+use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
+use datafusion::functions_aggregate::{average::avg_udaf, count::count_udaf, sum::sum_udaf};
+use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
+use datafusion::logical_expr::{Expr, LogicalPlan, WindowFrameBound, WindowFunctionDefinition, when};
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::error::Error;
@@ -72,9 +74,22 @@ impl AnalyzerRule for SoundFrames {
             if [&frame.start_bound, &frame.end_bound].into_iter().any(is_negative) {
                 return Err(Error::invalid("the offset before PRECEDING or FOLLOWING cannot be negative").into());
             }
-            Ok(sliding_frames::rewrite(expr, schema))
+            let is_changed = fold_filter(call)?;
+            let rewritten = sliding_frames::rewrite(expr, schema);
+            Ok(Transformed::new_transformed(rewritten.data, is_changed || rewritten.transformed))
         })
     }
+}
+
+/// For an aggregate that passes over NULLs, a FILTER is a CASE round its argument. Only in that form can our operator see the
+/// condition, and so stream the partition.
+fn fold_filter(call: &mut WindowFunction) -> Result<bool> {
+    let skips_nulls = matches!(&call.fun, WindowFunctionDefinition::AggregateUDF(own)
+        if [sum_udaf(), count_udaf(), avg_udaf(), min_udaf(), max_udaf()].contains(own));
+    let ([argument], true) = (&mut call.params.args[..], skips_nulls) else { return Ok(false) };
+    let Some(condition) = call.params.filter.take() else { return Ok(false) };
+    *argument = when(*condition, std::mem::take(argument)).end()?;
+    Ok(true)
 }
 
 fn is_negative(bound: &WindowFrameBound) -> bool {
