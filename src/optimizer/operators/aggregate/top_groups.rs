@@ -140,13 +140,16 @@ struct Dropping {
     input: Plan,
 }
 
-/// The first groups of one partition so far, as rows in Arrow's comparable format.
+/// A row in Arrow's comparable format.
+type Row = Box<[u8]>;
+
+/// The first groups of one partition so far.
 struct Leaders {
     ranks: RowConverter,
     keys: RowConverter,
     /// Each group's rank, and its key.
-    in_order: BTreeSet<(Box<[u8]>, Box<[u8]>)>,
-    rank_by_key: HashMap<Box<[u8]>, Box<[u8]>>,
+    in_order: BTreeSet<(Row, Row)>,
+    rank_by_key: HashMap<Row, Row>,
     bytes: usize,
 }
 
