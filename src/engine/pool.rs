@@ -6,7 +6,8 @@ use datafusion::common::{Result, human_readable_size, resources_err};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 use parking_lot::Mutex;
 
-/// Gives equal shares to the operators that can spill, and never more than its limit to all operators together.
+/// Gives equal shares to the operators that can spill, and never more than its limit to all operators together. While half
+/// of the pool is free, an operator can have more than its share, since many of the others will never ask for theirs.
 ///
 /// DataFusion's `FairSpillPool` does not suit many statements at once. It checks each share only as it grows, so early
 /// statements keep their large shares and the total passes the limit. And once the shares are smaller than a batch,
@@ -66,10 +67,11 @@ impl MemoryPool for SharedPool {
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let mut state = self.state.lock();
         let mut room = self.limit.saturating_sub(state.spillable + state.unspillable);
+        let plenty = room.saturating_sub(self.limit / 2);
         // Refusing an operator that holds nothing would not make it spill, but fail.
         if reservation.consumer().can_spill() && reservation.size() > 0 {
             let share = self.limit.saturating_sub(state.unspillable) / state.spilling_consumers.max(1);
-            room = room.min(share.saturating_sub(reservation.size()));
+            room = room.min(share.saturating_sub(reservation.size()).max(plenty));
         }
         if bytes > room {
             let (name, [held, wanted, room]) =
@@ -97,6 +99,15 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
+
+    #[test]
+    fn idle_operators_leave_half_of_the_pool_to_a_busy_one() {
+        let pool: Arc<dyn MemoryPool> = Arc::new(SharedPool::new(100));
+        let all = [(); 10].map(|()| MemoryConsumer::new("sorter").with_can_spill(true).register(&pool));
+        (0..50).for_each(|_| all[0].try_grow(1).unwrap());
+        assert!(all[0].try_grow(1).is_err());
+        (0..10).for_each(|_| all[1].try_grow(1).unwrap());
+    }
 
     #[test]
     fn shares_are_equal_and_the_total_is_bounded() {
