@@ -76,7 +76,7 @@ def measure(shell: Shell, layout: Layout) -> dict[str, float]:
                 found = answers.normalised(row.values() for row in rows)
                 if problem := answers.difference(found, runs[PEERS[0]][key]["rows"], TOLERANCE):
                     raise WrongAnswerError(f"{key}: {problem}")
-    figures = {}
+    figures: dict[str, float] = {}
     for engine, queries in runs.items():
         for key, run in queries.items():
             first, *later = run["seconds"]

@@ -1,6 +1,7 @@
 """Our upkeep on tables that Spark shares, beside Spark's own."""
 
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -126,6 +127,8 @@ def test_spark_and_nunatak_race(spark, nunatak, agree, table):
         while not is_over:
             turns += 1
             Nunatak(nunatak.warehouse).sql(increment, f"INSERT INTO {table} VALUES ({first_id + turns}, 0)")
+            # A release build would otherwise commit so often that Spark never finds a gap.
+            time.sleep(0.25)
         return turns
 
     with ThreadPoolExecutor() as pool:
