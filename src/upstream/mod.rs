@@ -12,6 +12,7 @@ mod copied_structs;
 mod deep_joins;
 mod deep_projections;
 mod derived_keys;
+mod distinct_rounds;
 mod duplicate_names;
 mod empty_subqueries;
 mod extreme_filters;
@@ -90,6 +91,7 @@ pub(crate) fn physical_rules(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
         Arc::new(deep_joins::RemoveCuts) as _,
         Arc::new(waiting_joins::NoWaiting) as _,
         Arc::new(recursion::RunRounds) as _,
+        Arc::new(distinct_rounds::DistinctRounds) as _,
     ]);
     all
 }
