@@ -11,12 +11,14 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type};
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::execution::memory_pool::MemoryPool;
-use datafusion::parquet::arrow::arrow_reader::{RowSelection, RowSelector};
+use datafusion::parquet::basic::Type as Physical;
 use parking_lot::Mutex;
 
+use super::decoding::ColumnDecoder;
 use super::parquet::ParquetReader;
 use crate::error::Result;
 use crate::storage::{Age, Evictable, LendingPool};
@@ -111,6 +113,27 @@ pub(super) fn blocks_of(
     blocks.filter(|(_, bits)| mask.slice(bits.start, bits.len()).count_set_bits() > 0)
 }
 
+/// A decimal takes 16 bytes in a query. It is kept in the 4 or 8 that its file has.
+fn narrowed(column: &ArrayRef, stored: Option<Physical>) -> ArrayRef {
+    match (column.as_primitive_opt::<Decimal128Type>(), stored) {
+        (Some(decimals), Some(Physical::INT32)) => Arc::new(decimals.unary::<_, Int32Type>(|value| value as i32)),
+        (Some(decimals), Some(Physical::INT64)) => Arc::new(decimals.unary::<_, Int64Type>(|value| value as i64)),
+        _ => Arc::clone(column),
+    }
+}
+
+/// Rows of a cached block, in the type `ty` of their column.
+pub(super) fn widened(rows: &ArrayRef, ty: &DataType) -> ArrayRef {
+    let decimals = match (ty, rows.data_type()) {
+        (DataType::Decimal128(..), DataType::Int32) => {
+            rows.as_primitive::<Int32Type>().unary::<_, Decimal128Type>(i128::from)
+        }
+        (DataType::Decimal128(..), DataType::Int64) => rows.as_primitive::<Int64Type>().unary(i128::from),
+        _ => return Arc::clone(rows),
+    };
+    Arc::new(decimals.with_data_type(ty.clone()))
+}
+
 impl ParquetReader {
     /// These blocks of a column, or `None` if it is not worth keeping or there is no room for it.
     pub async fn cached_blocks(
@@ -165,17 +188,21 @@ impl ParquetReader {
     async fn decode_blocks(&self, row_group: usize, root: usize, blocks: &[usize]) -> Result<Vec<RecordBatch>> {
         let rows = self.metadata().row_group(row_group).num_rows() as usize;
         let length = |block: &usize| BLOCK_ROWS.min(rows - block * BLOCK_ROWS);
-        let (mut selectors, mut done) = (Vec::new(), 0);
+        let first_row = blocks.first().map_or(0, |block| block * BLOCK_ROWS);
+        let mut selected = BooleanBufferBuilder::new(0);
         for block in blocks {
-            selectors.extend([RowSelector::skip(block * BLOCK_ROWS - done), RowSelector::select(length(block))]);
-            done = block * BLOCK_ROWS + length(block);
+            selected.append_n(block * BLOCK_ROWS - first_row - selected.len(), false);
+            selected.append_n(length(block), true);
         }
-        let mut batches =
-            self.batches(&[root], row_group..row_group + 1, Some(RowSelection::from(selectors)), BLOCK_ROWS)?;
+        let mut decoder = ColumnDecoder::new(self, row_group, vec![root], first_row, selected.finish(), BLOCK_ROWS);
+        let stored = self.first_leaf(root).and_then(|leaf| self.stored_column(leaf)).map(|leaf| leaf.physical_type());
         let mut decoded = Vec::new();
         for block in blocks {
-            let batch = batches.next().await?.filter(|batch| batch.num_rows() == length(block));
-            decoded.push(batch.ok_or_else(|| self.miscounted())?);
+            let column = decoder.next().await?.pop().filter(|column| column.len() == length(block));
+            decoded.push(RecordBatch::try_from_iter([(
+                "block",
+                narrowed(&column.ok_or_else(|| self.miscounted())?, stored),
+            )])?);
             tokio::task::coop::consume_budget().await;
         }
         Ok(decoded)

@@ -13,10 +13,11 @@ use datafusion::common::ScalarValue;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 
 use super::conversion::ColumnSource;
-use super::decoded::{BLOCK_ROWS, Visit, blocks_of};
+use super::decoded::{BLOCK_ROWS, Visit, blocks_of, widened};
+use super::decoding::ColumnDecoder;
 use super::file_columns::FileColumns;
-use super::parquet::{Batches, ParquetReader};
-use super::selection::{Decoding, Ready, keep_rows, scatter};
+use super::parquet::ParquetReader;
+use super::selection::{Ready, keep_rows, scatter};
 use crate::error::{Context, Result};
 use crate::table::value::nullable_scalar;
 use crate::table::{Field, MetadataColumn, ScanFile};
@@ -171,21 +172,13 @@ impl Morsel {
         let unread = slots.iter().filter(|slot| !self.held_slots.contains(slot));
         let roots = ColumnSource::roots(unread.filter_map(|slot| self.slots[*slot].stored()));
         let remaining = self.row_count();
-        let (mut decoded, mut wanted) = (None, None);
         let Place { row_group, first_row, first_position } = self.place;
         let (cached, is_cached) = self.cached(&roots).await?;
         let uncached: Vec<_> =
             roots.iter().zip(&is_cached).filter(|(_, is_cached)| !**is_cached).map(|(root, _)| *root).collect();
-        if !uncached.is_empty() && remaining > 0 {
-            let decoding = Decoding::new(&self.selected, first_row);
-            decoded = Some(self.reader.batches(
-                &uncached,
-                row_group..row_group + 1,
-                Some(decoding.selection),
-                self.batch_size,
-            )?);
-            wanted = decoding.wanted;
-        }
+        let decoder = (!uncached.is_empty()).then(|| {
+            ColumnDecoder::new(&self.reader, row_group, uncached, first_row, self.selected.clone(), self.batch_size)
+        });
         Ok(Rows {
             schema: self.schema_of(slots),
             columns: slots.iter().map(|slot| (*slot, self.held_slots.iter().position(|held| held == slot))).collect(),
@@ -194,8 +187,7 @@ impl Morsel {
             roots,
             is_cached,
             cached,
-            decoded,
-            wanted,
+            decoder,
             held: Ready(std::mem::take(&mut self.held).into_iter().map(|batch| (batch, None)).collect()),
             unvisited: self.selected.clone(),
             next_position: first_position,
@@ -212,16 +204,16 @@ impl Morsel {
         for root in roots {
             let column = self.reader.cached_blocks(row_group, *root, &blocks, &self.visit).await?;
             is_cached.push(column.is_some());
-            columns.extend(column.map(|column| (Arc::clone(&self.reader.footer.schema().fields()[*root]), column)));
+            columns.extend(column);
         }
-        if columns.is_empty() {
+        if columns.is_empty() || blocks.is_empty() {
             return Ok((Ready::default(), is_cached));
         }
-        let schema =
-            Arc::new(arrow::Schema::new(columns.iter().map(|(field, _)| Arc::clone(field)).collect::<arrow::Fields>()));
+        let field = |blocks: &Vec<ArrayRef>| arrow::Field::new("cached", blocks[0].data_type().clone(), true);
+        let schema = Arc::new(arrow::Schema::new(columns.iter().map(field).collect::<arrow::Fields>()));
         let batch = |(index, bits): (usize, Range<usize>)| {
             let start = (first_row + bits.start) % BLOCK_ROWS;
-            let columns = columns.iter().map(|(_, blocks)| blocks[index].slice(start, bits.len())).collect();
+            let columns = columns.iter().map(|blocks| blocks[index].slice(start, bits.len())).collect();
             let mask =
                 Some(self.selected.slice(bits.start, bits.len())).filter(|mask| mask.count_set_bits() < bits.len());
             Ok((RecordBatch::try_new(Arc::clone(&schema), columns)?, mask))
@@ -244,12 +236,10 @@ pub(super) struct Rows {
     slots: Arc<[Slot]>,
     reader: ParquetReader,
     roots: Vec<usize>,
-    /// For each of `roots`, whether it comes from `cached` or from `decoded`.
+    /// For each of `roots`, whether it comes from `cached` or from `decoder`.
     is_cached: Vec<bool>,
     cached: Ready,
-    decoded: Option<Batches>,
-    /// Which of the rows still to be decoded are selected; `None` if all are.
-    wanted: Option<BooleanBuffer>,
+    decoder: Option<ColumnDecoder>,
     held: Ready,
     /// The selection from `next_position` on.
     unvisited: BooleanBuffer,
@@ -263,20 +253,22 @@ impl Rows {
         if self.remaining == 0 {
             return Ok(None);
         }
-        let mut decoded = self.decode().await?;
-        // A batch that is decoded in bulk may hold no selected row.
-        while decoded.as_ref().is_some_and(|batch| batch.num_rows() == 0) {
-            decoded = self.decode().await?;
-        }
+        let decoded = match &mut self.decoder {
+            Some(decoder) => decoder.next().await?,
+            None => Vec::new(),
+        };
         // With nothing to decode, batches go out as they are unless they are small.
         let ready_rows = self.held.next_rows(self.batch_size).or_else(|| self.cached.next_rows(self.batch_size));
         let rows =
-            decoded.as_ref().map(RecordBatch::num_rows).or(ready_rows).unwrap_or(self.remaining.min(self.batch_size));
+            decoded.first().map(|column| column.len()).or(ready_rows).unwrap_or(self.remaining.min(self.batch_size));
         self.remaining -= rows;
         let (held, cached) = (self.held.take(rows)?, self.cached.take(rows)?);
-        let [mut decoded, mut cached] = [&decoded, &cached].map(|batch| batch.iter().flat_map(RecordBatch::columns));
-        let next = |is_cached: &bool| if *is_cached { cached.next() } else { decoded.next() };
-        let arrays: Vec<_> = self.is_cached.iter().map_while(next).cloned().collect();
+        let (mut decoded, mut cached) = (decoded.into_iter(), cached.iter().flat_map(RecordBatch::columns));
+        let next = |(root, is_cached): (&usize, &bool)| match is_cached {
+            true => Some(widened(cached.next()?, self.reader.footer.schema().field(*root).data_type())),
+            false => decoded.next(),
+        };
+        let arrays: Vec<_> = self.roots.iter().zip(&self.is_cached).map_while(next).collect();
         let needs_positions =
             self.columns.iter().any(|(slot, _)| !matches!(self.slots[*slot].source, SlotSource::File(_)));
         let positions = self.take_positions(if needs_positions { rows } else { 0 });
@@ -301,18 +293,6 @@ impl Rows {
         let batch = columns
             .and_then(|columns| Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?));
         batch.map(Some).context(|| format!("cannot read {}", self.reader.path))
-    }
-
-    async fn decode(&mut self) -> Result<Option<RecordBatch>> {
-        let Some(batches) = &mut self.decoded else { return Ok(None) };
-        let miscounted = || self.reader.miscounted();
-        let undecoded = self.wanted.as_ref().map_or(self.remaining, BooleanBuffer::len);
-        let batch =
-            batches.next().await?.filter(|batch| (1..=undecoded).contains(&batch.num_rows())).ok_or_else(miscounted)?;
-        let Some(wanted) = &mut self.wanted else { return Ok(Some(batch)) };
-        let mask = wanted.slice(0, batch.num_rows());
-        *wanted = wanted.slice(mask.len(), undecoded - mask.len());
-        keep_rows(&batch, mask).map(Some)
     }
 
     fn take_positions(&mut self, rows: usize) -> Int64Array {

@@ -101,6 +101,17 @@ impl ParquetReader {
         Error::invalid(format!("cannot read {}: its pages and its footer disagree on the number of rows", self.path))
     }
 
+    /// The index of the first leaf column in a top-level column.
+    pub fn first_leaf(&self, root: usize) -> Option<usize> {
+        let schema = self.footer.parquet_schema();
+        let (mut low, mut high) = (0, schema.num_columns());
+        while low < high {
+            let middle = low.midpoint(high);
+            if schema.get_column_root_idx(middle) < root { low = middle + 1 } else { high = middle }
+        }
+        (low < schema.num_columns() && schema.get_column_root_idx(low) == root).then_some(low)
+    }
+
     /// A leaf column as the file declares it.
     pub fn stored_column(&self, leaf: usize) -> Option<&ColumnDescriptor> {
         let schema =

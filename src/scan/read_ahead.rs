@@ -80,19 +80,20 @@ impl Run {
     }
 }
 
-/// The bytes that decoding `rows` of a row group needs of these top-level columns.
+/// The bytes that decoding `rows`, which begin at `first_row` of a row group, needs of these top-level columns. `roots` must ascend.
 pub(super) fn pages(
     reader: &ParquetReader,
     row_group: usize,
     roots: &[usize],
+    first_row: usize,
     rows: &BooleanBuffer,
 ) -> Vec<Range<u64>> {
     let (metadata, schema) = (reader.metadata(), reader.footer.parquet_schema());
-    let offsets =
-        metadata.offset_index().and_then(|all| all.get(row_group)).filter(|_| rows.count_set_bits() < rows.len());
+    let is_whole = rows.count_set_bits() as i64 == metadata.row_group(row_group).num_rows();
+    let offsets = metadata.offset_index().and_then(|all| all.get(row_group)).filter(|_| !is_whole);
     let mut ranges = Vec::new();
     for (leaf, chunk) in metadata.row_group(row_group).columns().iter().enumerate() {
-        if !roots.contains(&schema.get_column_root_idx(leaf)) {
+        if roots.binary_search(&schema.get_column_root_idx(leaf)).is_err() {
             continue;
         }
         let (start, length) = chunk.byte_range();
@@ -103,8 +104,10 @@ pub(super) fn pages(
         };
         // The dictionary.
         ranges.push(start..first.offset.unsigned_abs().min(start + length));
-        let row =
-            |index: usize| pages.get(index).map_or(rows.len(), |page| (page.first_row_index as usize).min(rows.len()));
+        let row = |index: usize| {
+            let start = pages.get(index).map_or(usize::MAX, |page| page.first_row_index as usize);
+            start.saturating_sub(first_row).min(rows.len())
+        };
         for (index, page) in pages.iter().enumerate() {
             if rows.slice(row(index), row(index + 1).saturating_sub(row(index))).count_set_bits() > 0 {
                 let offset = page.offset.unsigned_abs();
@@ -112,5 +115,6 @@ pub(super) fn pages(
             }
         }
     }
+    ranges.retain(|range| !range.is_empty());
     ranges
 }

@@ -178,7 +178,7 @@ impl SplitReader {
                     let blocks: Vec<_> = blocks_of(&rows, 0).map(|(block, _)| block).collect();
                     for (ranges, mut roots) in [(&mut early, roots(true)), (&mut late, roots(false))] {
                         roots.retain(|root| !self.reader.footer.decoded.has(row_group, *root, &blocks));
-                        ranges.extend(pages(&self.reader, row_group, &roots, &rows));
+                        ranges.extend(pages(&self.reader, row_group, &roots, 0, &rows));
                     }
                 }
             }

@@ -110,7 +110,10 @@ class Generator:
                 f"2 * {aggregate} OVER ({partition} ORDER BY {ties})",
                 f"2 * {aggregate} OVER ({partition})",
                 f"floor(avg(half) OVER ({partition} ORDER BY {ties}))",
-                f"ntile(7) OVER ({partition} ORDER BY {total})",
+                f"ntile({self.pick(1, 7, 1000)}) OVER ({partition} ORDER BY {total})",
+                f"floor(1e6 * {self.pick('percent_rank', 'cume_dist')}() OVER ({partition} ORDER BY {ties}))",
+                f"{self.pick('first_value(few)', 'last_value(n)', 'nth_value(few, 3)')} OVER ({partition} ORDER BY"
+                f" {total} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)",
             )
 
         return f"SELECT id + length(pad) + coalesce({call()}, 0), {call()} FROM facts"

@@ -66,6 +66,24 @@ def test_the_limit_makes_these_tables_spill(warehouse, node, query):
     assert re.search(rf"{node}.*spill_count=[1-9]", plan.stdout), plan.stdout + plan.stderr
 
 
+def test_a_window_that_needs_the_size_of_its_partition_holds_none_of_its_values(tmp_path):
+    """The results alone would take several times the limit."""
+    whole = "OVER (ORDER BY v ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"
+    query = (
+        "SELECT sum(a) AS a, sum(round(b * 1999999))::BIGINT AS b, sum(round(c * 2000000))::BIGINT AS c,"
+        " min(d) AS d, max(e) AS e FROM (SELECT ntile(7) OVER w AS a, percent_rank() OVER w AS b,"
+        f" cume_dist() OVER w AS c, last_value(v) {whole} AS d, nth_value(v, 1500) IGNORE NULLS {whole} AS e"
+        " FROM (SELECT value % 2000 AS v FROM range(2000000)) WINDOW w AS (ORDER BY v))"
+    )
+    with duckdb.connect() as duck:
+        theirs = query.replace("value %", "range %").replace("1500) IGNORE NULLS", "1500 IGNORE NULLS)")
+        expected = ",".join(map(str, duck.sql(theirs).fetchone()))
+    options = ["--threads", "2", "--memory-limit", "16M", "--format", "csv"]
+    command = [os.environ["NUNATAK"], tmp_path, *options, "-c", query]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
+    assert result.stdout.split()[1:] == [expected], result.stderr
+
+
 def test_groups_that_differ_only_in_where_their_nulls_are_can_be_spilled_apart(tmp_path):
     """Each group fits in memory, and the two together do not."""
     keys = "CASE WHEN value % 2 = 0 THEN 1 END, CASE WHEN value % 2 = 1 THEN 1 END"

@@ -97,7 +97,7 @@ impl Dialect {
                 }
             }
             if !is_quoted {
-                let end = bytes[at..].iter().position(ends_field).map_or(bytes.len(), |length| at + length);
+                let end = self.field_end(bytes, at);
                 record.text.push_str(if self.trims { trimmed(&text[at..end]) } else { &text[at..end] });
                 at = end;
             }
@@ -116,6 +116,22 @@ impl Dialect {
                 }
             }
         }
+    }
+
+    /// The place of the next delimiter or line break, or else the end. Most fields are too short for `memchr`.
+    #[inline(always)]
+    fn field_end(&self, bytes: &[u8], mut at: usize) -> usize {
+        let each = |byte: u8| u64::from_le_bytes([byte; 8]);
+        while let Some(eight) = bytes[at..].first_chunk().copied().map(u64::from_le_bytes) {
+            // XOR turns a wanted byte into zero, and the subtraction sets the high bit of the first zero.
+            let is = |byte| (eight ^ each(byte)).wrapping_sub(each(1)) & !(eight ^ each(byte));
+            let found = (is(self.delimiter) | is(b'\n') | is(b'\r')) & each(0x80);
+            if found != 0 {
+                return at + found.trailing_zeros() as usize / 8;
+            }
+            at += 8;
+        }
+        at + bytes[at..].iter().take_while(|byte| ![self.delimiter, b'\n', b'\r'].contains(byte)).count()
     }
 
     /// The length of the records at the start of `text` that end in it, up to `most` of them and up to any fault.

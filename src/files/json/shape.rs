@@ -47,6 +47,8 @@ pub(super) struct Members {
     /// In order of first sight.
     pub shapes: Vec<(String, Shape)>,
     indexes: HashMap<String, usize>,
+    /// The index after that of the last key. Keys most often come in the order in which they were first seen.
+    next: usize,
 }
 
 impl Members {
@@ -64,7 +66,11 @@ impl Members {
     }
 
     fn shape(&mut self, key: &str) -> Result<&mut Shape, String> {
-        let index = self.indexes.get(key).copied().unwrap_or(self.shapes.len());
+        let index = match self.shapes.get(self.next) {
+            Some((expected, _)) if expected == key => self.next,
+            _ => self.indexes.get(key).copied().unwrap_or(self.shapes.len()),
+        };
+        self.next = index + 1;
         if index == MAX_KEYS {
             return Err(format!("has over {MAX_KEYS} different keys"));
         }

@@ -43,9 +43,16 @@ pub(in crate::files) struct Style {
 }
 
 impl Style {
-    fn number(&self, text: &str) -> Option<Number> {
-        let number = Number::parse(text, self.mark.unwrap_or_default())?;
-        ((self.mark.is_some() || !number.is_grouped) && (self.is_declared || !number.is_code)).then_some(number)
+    /// `convert` is compiled twice, so that for a plain number only the parts that it uses are worked out.
+    #[inline(always)]
+    fn number<T>(&self, text: &str, convert: impl Fn(Number) -> Option<T>) -> Option<T> {
+        let mark = self.mark.unwrap_or_default();
+        if let Some(number) = Number::parse_plain(text, mark).filter(|number| !number.is_code) {
+            return convert(number);
+        }
+        let fits =
+            |number: &Number| (self.mark.is_some() || !number.is_grouped) && (self.is_declared || !number.is_code);
+        Number::parse_any(text, mark).filter(fits).and_then(convert)
     }
 
     fn moment(&self, text: &str) -> Option<Moment> {
@@ -135,16 +142,16 @@ impl Column {
             }
             Values::Integer(values) => {
                 // Where no mark was seen before, 1.000 may be a thousand.
-                let number = style.number(text).filter(|number| style.is_declared || !number.has_mark)?;
-                let value = i64::try_from(number.scaled(0)?).ok()?;
+                let whole = |number: Number| number.scaled(0).filter(|_| style.is_declared || !number.has_mark);
+                let value = i64::try_from(style.number(text, whole)?).ok()?;
                 values.append_value((*data_type == DataType::Int64 || i32::try_from(value).is_ok()).then_some(value)?);
             }
             Values::Decimal(values, precision, scale) => {
-                let value = style.number(text)?.scaled(*scale)?;
+                let value = style.number(text, |number| number.scaled(*scale))?;
                 values.append_value(Decimal128Type::is_valid_decimal_precision(value, *precision).then_some(value)?);
             }
             Values::Float(values) => {
-                let value = style.number(text)?.double(text, style.mark.unwrap_or_default())?;
+                let value = style.number(text, |number| number.double(text, style.mark.unwrap_or_default()))?;
                 let fits = *data_type == DataType::Float64 || (value as f32).is_finite() == value.is_finite();
                 values.append_value(fits.then_some(value)?);
             }

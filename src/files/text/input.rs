@@ -103,10 +103,14 @@ impl Input {
         Ok(input)
     }
 
-    /// Cuts off as many bytes of [`Input::rest`] as `whole_rows` says, and gives them as if they were a file. `None` if that is 0.
+    /// Cuts off as many bytes of [`Input::rest`] as `whole_rows` says, and gives them as if they were a file. `None` if that is 0,
+    /// or if little is left. A small file thus makes one batch, and its rows keep their order.
     pub fn cut(&mut self, whole_rows: impl FnOnce(&str) -> usize) -> Result<Option<Self>> {
         while self.state == State::Open && self.rest().len() < PIECE_BYTES {
             self.fill()?;
+        }
+        if self.rest().len() < WINDOW_BYTES {
+            return Ok(None);
         }
         let length @ 1.. = whole_rows(self.rest()) else { return Ok(None) };
         let piece = Self {

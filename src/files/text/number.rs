@@ -43,8 +43,8 @@ impl Number {
     }
 
     /// A shortcut for the short numbers that programs write, which have only digits, a minus and a mark.
-    #[inline]
-    fn parse_plain(text: &str, mark: Mark) -> Option<Self> {
+    #[inline(always)]
+    pub fn parse_plain(text: &str, mark: Mark) -> Option<Self> {
         let unsigned = text.as_bytes().strip_prefix(b"-").unwrap_or(text.as_bytes());
         if unsigned.len() > 18 || !unsigned.last()?.is_ascii_digit() {
             return None;
@@ -67,7 +67,8 @@ impl Number {
         })
     }
 
-    fn parse_any(text: &str, mark: Mark) -> Option<Self> {
+    #[inline(never)]
+    pub fn parse_any(text: &str, mark: Mark) -> Option<Self> {
         let (mark, group) = mark.characters();
         let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
         if !unsigned.starts_with(|first: char| first.is_ascii_digit() || first == mark) {
@@ -117,6 +118,7 @@ impl Number {
     }
 
     /// The value times ten to the `scale`, if that is whole.
+    #[inline]
     pub fn scaled(&self, scale: i8) -> Option<i128> {
         let (value, shift) = (self.unscaled?, i32::from(scale) - self.scale);
         match shift {
@@ -127,7 +129,14 @@ impl Number {
     }
 
     /// The nearest double to `text`, which this was parsed from, unless it is beyond their range.
+    #[inline]
     pub fn double(&self, text: &str, mark: Mark) -> Option<f64> {
+        // Both of these numbers are exact as doubles, so their quotient is rounded only once.
+        if let (Some(value @ (-999_999_999_999_999..=-1 | 1..=999_999_999_999_999)), 0..=15) =
+            (self.unscaled, self.scale)
+        {
+            return Some(value as i64 as f64 / 10_i64.pow(self.scale.unsigned_abs()) as f64);
+        }
         let (mark, group) = mark.characters();
         let plain = || {
             let kept = text.chars().filter(|character| *character != group && !GROUP_SPACES.contains(character));

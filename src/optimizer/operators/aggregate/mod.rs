@@ -25,6 +25,7 @@ use datafusion::physical_plan::aggregates::{
 };
 use futures::{StreamExt, TryStreamExt};
 
+pub(super) use self::packed_keys::group_values;
 pub(super) use self::top_groups::{TopGroups, with_top_groups};
 use super::hashing::Buckets;
 use super::sizes::{BATCH_BYTES, batch_of, evaluate, pieces, rows_within};
@@ -126,7 +127,7 @@ impl Table {
 
 impl Aggregate {
     fn new_table(&self) -> Result<Table> {
-        let groups = packed_keys::group_values(&self.keys)?;
+        let groups = group_values(&self.keys, 2)?;
         let accumulators = self.stock.aggr_expr().iter().map(accumulator).collect::<Result<_>>()?;
         Ok(Table { groups, accumulators, numbers: Vec::new() })
     }

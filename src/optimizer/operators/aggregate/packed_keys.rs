@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayData, ArrayRef, AsArray, UInt32Array, make_array};
 use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
-use datafusion::arrow::compute::take;
+use datafusion::arrow::compute::{take, take_arrays};
 use datafusion::arrow::datatypes::{ArrowNativeType, DataType, Schema, SchemaRef};
 use datafusion::common::{Result, internal_err, resources_err};
 use datafusion::logical_expr::EmitTo;
@@ -19,6 +19,8 @@ use crate::optimizer::operators::hashing::scrambled;
 /// Slots are looked up for this many rows before any is used, so that the processor fetches them all at once.
 const LOOKAHEAD: usize = 128;
 const RECENT_VIEWS: usize = 2048;
+/// So many rows at the start of a batch tell whether its keys come in runs.
+const RUN_SAMPLE: usize = 128;
 
 pub(super) struct PackedKeys {
     columns: Vec<KeyColumn>,
@@ -39,8 +41,12 @@ struct KeyColumn {
     strings: Option<Box<dyn GroupValues>>,
 }
 
-/// Ours where it suits the keys, and otherwise DataFusion's.
-pub(super) fn group_values(keys: &SchemaRef) -> Result<Box<dyn GroupValues>> {
+/// Ours where it suits the keys and there are at least `min_columns`, and otherwise DataFusion's. For one column, ours is
+/// faster only if there are many groups.
+pub(in crate::optimizer::operators) fn group_values(
+    keys: &SchemaRef,
+    min_columns: usize,
+) -> Result<Box<dyn GroupValues>> {
     // Floats have two zeros, which are one key.
     let width = |ty: &DataType| match ty {
         DataType::Utf8View => Some(size_of::<u32>()),
@@ -49,7 +55,7 @@ pub(super) fn group_values(keys: &SchemaRef) -> Result<Box<dyn GroupValues>> {
             .filter(|bytes| *bytes <= 16 && !ty.is_floating() && !matches!(ty, DataType::Interval(_))),
     };
     let widths: Option<Vec<_>> = keys.fields().iter().map(|key| width(key.data_type())).collect();
-    let Some(widths) = widths.filter(|widths| widths.len() > 1) else {
+    let Some(widths) = widths.filter(|widths| widths.len() >= min_columns) else {
         return new_group_values(Arc::clone(keys), &GroupOrdering::None);
     };
     let value_bits = 8 * widths.iter().sum::<usize>();
@@ -160,6 +166,28 @@ impl KeyColumn {
     }
 }
 
+/// A bit for each row but the first, which is set unless the row surely has the value of the row before it.
+fn changes(column: &ArrayRef) -> BooleanBuffer {
+    fn of<T: ArrowNativeType>(data: &ArrayData) -> BooleanBuffer {
+        let values = &data.buffer::<T>(0)[..data.len()];
+        let (earlier, later) = (&values[..values.len() - 1], &values[1..]);
+        BooleanBuffer::collect_bool(later.len(), |row| earlier[row] != later[row])
+    }
+    let (data, pairs) = (column.to_data(), column.len() - 1);
+    let differs = match column.data_type().primitive_width() {
+        Some(1) => of::<u8>(&data),
+        Some(2) => of::<u16>(&data),
+        Some(4) => of::<u32>(&data),
+        Some(8) => of::<u64>(&data),
+        // Equal views mean equal strings.
+        _ => of::<u128>(&data),
+    };
+    match column.nulls().map(NullBuffer::inner) {
+        Some(valid) => &differs | &(&valid.slice(0, pairs) ^ &valid.slice(1, pairs)),
+        None => differs,
+    }
+}
+
 /// Where the search for a hash begins. `slots` is a power of two.
 fn home(hash: u64, slots: usize) -> usize {
     (hash >> 32) as usize & (slots - 1)
@@ -203,8 +231,21 @@ impl PackedKeys {
     }
 }
 
-impl GroupValues for PackedKeys {
-    fn intern(&mut self, columns: &[ArrayRef], numbers: &mut Vec<usize>) -> Result<()> {
+impl PackedKeys {
+    /// The rows that begin a run of equal keys, if the runs are long enough to be worth finding. The lines of one order,
+    /// for example, lie together and share their customer's columns.
+    fn run_starts(&self, columns: &[ArrayRef]) -> Option<Vec<u32>> {
+        let rows = columns.first()?.len();
+        let are_typed = self.columns.iter().zip(columns).all(|(own, column)| *column.data_type() == own.ty);
+        let in_first =
+            |rows: usize| columns.iter().map(|column| changes(&column.slice(0, rows))).reduce(|all, own| &all | &own);
+        if rows < RUN_SAMPLE || !are_typed || in_first(RUN_SAMPLE)?.count_set_bits() * 3 > RUN_SAMPLE {
+            return None;
+        }
+        Some([0].into_iter().chain(in_first(rows)?.set_indices_u32().map(|before| before + 1)).collect())
+    }
+
+    fn intern_each(&mut self, columns: &[ArrayRef], numbers: &mut Vec<usize>) -> Result<()> {
         let (mut batch, words) = (std::mem::take(&mut self.batch), self.words);
         batch.clear();
         batch.resize(columns.first().map_or(0, |column| column.len()) * words, 0);
@@ -220,6 +261,20 @@ impl GroupValues for PackedKeys {
             numbers.extend(rows.chunks_exact(words).zip(hashes).map(|(key, hash)| self.number_of(key, hash)));
         }
         self.batch = batch;
+        Ok(())
+    }
+}
+
+impl GroupValues for PackedKeys {
+    fn intern(&mut self, columns: &[ArrayRef], numbers: &mut Vec<usize>) -> Result<()> {
+        let Some(starts) = self.run_starts(columns).map(UInt32Array::from) else {
+            return self.intern_each(columns, numbers);
+        };
+        let mut of_runs = Vec::new();
+        self.intern_each(&take_arrays(columns, &starts, None)?, &mut of_runs)?;
+        let ends = starts.values()[1..].iter().map(|start| *start as usize).chain([columns[0].len()]);
+        numbers.clear();
+        ends.zip(of_runs).for_each(|(end, number)| numbers.resize(end, number));
         Ok(())
     }
 
@@ -265,6 +320,11 @@ mod tests {
 
     #[test]
     fn the_groups_are_those_of_the_rows() {
+        // Each row comes so many times in a row.
+        [1, 7].into_iter().for_each(check_groups);
+    }
+
+    fn check_groups(repeats: u32) {
         use DataType::*;
         let mut random = StdRng::seed_from_u64(0);
         let types = [Int8, Utf8View, Decimal128(30, 2), Int16, Int64, Int32];
@@ -275,7 +335,9 @@ mod tests {
             (ty.to_string(), nullif(&cast(&values, ty).unwrap(), &is_null).unwrap())
         };
         let rows = RecordBatch::try_from_iter(types.iter().map(&mut column)).unwrap();
-        let (mut groups, mut numbers, mut all) = (group_values(rows.schema_ref()).unwrap(), Vec::new(), Vec::new());
+        let repeated = UInt32Array::from_iter_values((0..3000).map(|row| row / repeats));
+        let rows = datafusion::arrow::compute::take_record_batch(&rows, &repeated).unwrap();
+        let (mut groups, mut numbers, mut all) = (group_values(rows.schema_ref(), 2).unwrap(), Vec::new(), Vec::new());
         for (start, length) in [(0, 7), (7, 0), (7, 2993)] {
             groups.intern(rows.slice(start, length).columns(), &mut numbers).unwrap();
             all.extend(numbers.iter().map(|number| *number as u32));

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
-use datafusion::arrow::compute::filter_record_batch;
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::{filter, filter_record_batch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::arrow::row::{RowConverter, Rows};
 use datafusion::common::{Result, ScalarValue};
@@ -12,8 +13,6 @@ use datafusion::execution::async_try_stream;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, Literal};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr, split_conjunction};
-use datafusion::physical_plan::aggregates::group_values::new_group_values;
-use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::replace_children_if_necessary;
@@ -22,6 +21,7 @@ use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use futures::{StreamExt, TryStreamExt};
 
 use super::sort_fields;
+use crate::optimizer::operators::aggregate::group_values;
 use crate::optimizer::operators::sizes::{evaluate, held};
 use crate::optimizer::operators::task::Batches;
 use crate::optimizer::operators::window::Ranking;
@@ -91,6 +91,26 @@ fn limited(plan: &Plan, column: usize, count: usize) -> Result<Option<Plan>> {
     input.map(|input| replace_children_if_necessary(Arc::clone(plan), vec![input])).transpose()
 }
 
+/// For each group, the first 16 bytes of the best key that has come. A row that is worse in these is not the group's first.
+#[derive(Default)]
+struct BestSoFar(Vec<u128>);
+
+impl BestSoFar {
+    /// Tells which rows may be first, and leaves only theirs in `groups`.
+    fn admit(&mut self, groups: &mut Vec<usize>, keys: &Rows) -> BooleanArray {
+        self.0.resize(groups.iter().map(|group| group + 1).fold(self.0.len(), usize::max), u128::MAX);
+        let is_kept = BooleanBuffer::collect_bool(groups.len(), |row| {
+            let (key, best) = (keys.row(row).data(), &mut self.0[groups[row]]);
+            let padded = || std::array::from_fn(|at| key.get(at).copied().unwrap_or(0));
+            let start = u128::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded));
+            *best = start.min(*best);
+            start == *best
+        });
+        *groups = is_kept.set_indices().map(|row| groups[row]).collect();
+        BooleanArray::new(is_kept, None)
+    }
+}
+
 impl FirstRows {
     fn of_window(window: &BoundedWindowAggExec, column: usize, count: usize) -> Option<Self> {
         let (calls, schema) = (window.window_expr(), window.input().schema());
@@ -121,26 +141,36 @@ impl FirstRows {
             let mut has_more = true;
             while has_more {
                 let is_grouped = !this.partition_by.is_empty();
-                let mut groups =
-                    is_grouped.then(|| new_group_values(Arc::clone(&keys), &GroupOrdering::None)).transpose()?;
+                let mut groups = is_grouped.then(|| group_values(&keys, 1)).transpose()?;
                 let (mut batches, mut order) = (Vec::<RecordBatch>::new(), converter.empty_rows(0, 0));
                 let (mut group_of, mut numbers, mut bytes) = (Vec::new(), Vec::new(), 0);
+                let mut best = BestSoFar::default();
                 has_more = false;
-                while !has_more && let Some(batch) = input.try_next().await? {
-                    let (batch, own) = held(batch)?;
+                while !has_more && let Some(mut batch) = input.try_next().await? {
                     if let Some(groups) = &mut groups {
                         groups.intern(&evaluate(&this.partition_by, &batch)?, &mut numbers)?;
                     }
                     numbers.resize(batch.num_rows(), 0);
+                    // Only once, since a key may be random.
+                    let mut order_keys = evaluate(this.order_by.iter().map(|key| &key.expr), &batch)?;
+                    if this.count == 1 {
+                        let is_kept = best.admit(&mut numbers, &converter.convert_columns(&order_keys)?);
+                        batch = filter_record_batch(&batch, &is_kept)?;
+                        order_keys = order_keys.iter().map(|key| filter(key, &is_kept)).collect::<Result<_, _>>()?;
+                    }
+                    let (batch, own) = held(batch)?;
                     group_of.extend(numbers.iter().map(|number| *number as u32));
-                    converter.append(&mut order, &evaluate(this.order_by.iter().map(|key| &key.expr), &batch)?)?;
+                    converter.append(&mut order, &order_keys)?;
                     bytes += own + batch.num_rows() * size_of::<[u32; 3]>();
                     batches.push(batch);
-                    let all = bytes + order.size() + groups.as_ref().map_or(0, |groups| groups.size());
+                    let all = bytes
+                        + order.size()
+                        + size_of_val(&best.0[..])
+                        + groups.as_ref().map_or(0, |groups| groups.size());
                     has_more = all > MAX_BYTES || memory.try_resize(all).is_err();
                 }
                 let kept = this.kept(&group_of, groups.map_or(1, |groups| groups.len()), &order).finish();
-                drop((group_of, order));
+                drop((group_of, order, best));
                 let mut start = 0;
                 for batch in batches {
                     let own = BooleanArray::new(kept.slice(start, batch.num_rows()), None);

@@ -5,6 +5,8 @@
 //! the partition ends. Meanwhile the rows wait in a queue, which can spill.
 
 mod aggregates;
+mod chosen_row;
+mod distribution;
 mod positions;
 mod results;
 mod running;
@@ -24,6 +26,8 @@ use datafusion::physical_plan::{InputOrderMode, WindowExpr};
 use futures::TryStreamExt;
 
 use self::aggregates::{OfPartition, WholePartitions};
+use self::chosen_row::ChosenRow;
+use self::distribution::Distribution;
 pub(super) use self::positions::Ranking;
 use self::positions::{Ranks, Shift};
 use self::results::Results;
@@ -64,7 +68,8 @@ struct Window {
 
 /// `None` for a call that needs all rows of a partition at once, or that DataFusion does better.
 fn streaming_call(expr: &Arc<dyn WindowExpr>) -> Option<Box<dyn Call>> {
-    Ranks::of(expr).or_else(|| Shift::of(expr)).or_else(|| OfPartition::of(expr)).or_else(|| running::of(expr))
+    let kinds = [Ranks::of, Shift::of, Distribution::of, ChosenRow::of, OfPartition::of, running::of];
+    kinds.into_iter().find_map(|of| of(expr))
 }
 
 pub(super) fn operator(plan: &Plan) -> Option<Arc<dyn Operator>> {

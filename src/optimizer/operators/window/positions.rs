@@ -22,8 +22,13 @@ use super::{Call, Results, Starts};
 /// This many values are copied for each batch.
 const MAX_OFFSET: u64 = 4096;
 
-fn function_of(expr: &Arc<dyn WindowExpr>) -> Option<&WindowUDFExpr> {
+pub(super) fn function_of(expr: &Arc<dyn WindowExpr>) -> Option<&WindowUDFExpr> {
     expr.as_any().downcast_ref::<StandardWindowExpr>()?.get_standard_func_expr().as_any().downcast_ref()
+}
+
+/// DataFusion shows this setting in no other way.
+pub(super) fn respects_nulls(function: &WindowUDFExpr) -> bool {
+    format!("{function:?}").ends_with("ignore_nulls: false }")
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -94,10 +99,8 @@ impl Shift {
             }
             None => 1,
         };
-        // DataFusion shows this setting in no other way.
-        let respects_nulls = format!("{function:?}").ends_with("ignore_nulls: false }");
         let ty = expr.field().ok()?.data_type().clone();
-        if !respects_nulls || !(1..=MAX_OFFSET).contains(&offset.unsigned_abs()) || ty.is_null() {
+        if !respects_nulls(function) || !(1..=MAX_OFFSET).contains(&offset.unsigned_abs()) || ty.is_null() {
             return None;
         }
         let mut evaluator = function.create_evaluator().ok()?;

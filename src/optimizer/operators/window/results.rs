@@ -17,10 +17,16 @@ pub(super) struct Results {
 }
 
 struct Part {
-    /// A value for each row, or just one for all of them.
-    values: ArrayRef,
+    values: Values,
     rows: usize,
     bytes: usize,
+}
+
+enum Values {
+    /// A value for each row, or just one for all of them.
+    Known(ArrayRef),
+    /// Works out so many more values.
+    Later(Box<dyn FnMut(usize) -> ArrayRef + Send>),
 }
 
 impl Results {
@@ -41,9 +47,17 @@ impl Results {
         self.add(rows, value);
     }
 
+    /// For results that would take much more memory than the `bytes` from which `next` works them out.
+    pub fn push_later(&mut self, rows: usize, bytes: usize, next: impl FnMut(usize) -> ArrayRef + Send + 'static) {
+        self.add_part(rows, bytes, Values::Later(Box::new(next)));
+    }
+
     fn add(&mut self, rows: usize, values: ArrayRef) {
+        self.add_part(rows, value_bytes(&values), Values::Known(values));
+    }
+
+    fn add_part(&mut self, rows: usize, bytes: usize, values: Values) {
         if rows > 0 {
-            let bytes = value_bytes(&values);
             self.rows += rows;
             self.bytes += bytes;
             self.parts.push_back(Part { values, rows, bytes });
@@ -70,11 +84,13 @@ impl Results {
         while rows > 0 {
             let part = self.parts.front_mut().ok_or_else(|| internal_datafusion_err!("a window call owes results"))?;
             let length = rows.min(part.rows);
-            if part.values.len() == part.rows && part.rows > 1 {
-                taken.push(part.values.slice(0, length));
-                part.values = part.values.slice(length, part.rows - length);
-            } else {
-                taken.push(take(&part.values, &UInt32Array::from(vec![0; length]), None)?);
+            match &mut part.values {
+                Values::Later(next) => taken.push(next(length)),
+                Values::Known(values) if values.len() == part.rows && part.rows > 1 => {
+                    taken.push(values.slice(0, length));
+                    *values = values.slice(length, part.rows - length);
+                }
+                Values::Known(value) => taken.push(take(value, &UInt32Array::from(vec![0; length]), None)?),
             }
             part.rows -= length;
             self.rows -= length;
