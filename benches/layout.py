@@ -10,6 +10,10 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve
 ICEBERG_ARTIFACT = "iceberg-spark-runtime-4.1_2.13"
 ICEBERG_VERSION = "1.12.0"
 ICEBERG_JAR = CACHE / "jars" / f"{ICEBERG_ARTIFACT}-{ICEBERG_VERSION}.jar"
+DELTA_JARS = {
+    f"io.delta:{name}:4.4.1": ICEBERG_JAR.parent / f"{name}-4.4.1.jar"
+    for name in ("delta-spark_4.1_2.13", "delta-kernel-api", "delta-storage")
+}
 HELPERS_JAR = CACHE / "jars" / "helpers.jar"
 
 

@@ -18,6 +18,7 @@ import cluster
 import compare
 import data
 import dialect
+import features
 import formats
 import latency
 import loading
@@ -44,6 +45,7 @@ SOLO_MEASURES = {
     "compact": upkeep.compact,
     "latency": latency.measure,
     "formats": formats.measure,
+    "features": features.measure,
     "dialect": dialect.measure,
     "analytics": analytics.measure,
     "loading": loading.measure,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import analytics
 import cluster
 import dialect
+import features
 import formats
 import latency
 import loading
@@ -52,6 +53,7 @@ def markdown(layout: Layout, results: Results) -> str:
             ["Seconds", "Delta", "Iceberg", "Ratio", *verdict, "delta-rs", "Ratio", *verdict],
             list(_formats(results)),
         ),
+        _table(["Delta's features", "Nunatak", "Beside", "Its figure", "Ratio", *verdict], list(_features(results))),
         _table(["Seconds", "In Spark's dialect", "Beside", "Its time", "Ratio", *verdict], list(_dialect(results))),
         _table(
             ["Seconds", "Embedded, two cores", "One executor", "Two executors", "One / two", *verdict],
@@ -215,6 +217,31 @@ def _formats(results: Results) -> Iterator[Cells]:
         delta, iceberg, peer = figures[f"delta {name}"], figures[f"iceberg {name}"], figures.get(f"delta-rs {name}")
         beside_peer = [number(peer), *_against(delta / peer, 0.3)] if peer else [""] * 4
         yield [label, number(delta), number(iceberg), *_against(delta / iceberg, 1.15), *beside_peer]
+
+
+def _features(results: Results) -> Iterator[Cells]:
+    if not (figures := _figures(results, "features")):
+        return
+    for label, ours, peer, theirs, target in [
+        ("MERGE with the change data feed, seconds", "feed", "Without the feed", "plain", 1.5),
+        ("The same", "feed", "Delta Spark", "spark feed", 0.1),
+        (
+            f"Open a table of {features.FILES:,} files and count its rows, seconds",
+            "open",
+            "delta-rs",
+            "delta-rs open",
+            1,
+        ),
+    ]:
+        yield [
+            label,
+            number(figures[ours]),
+            peer,
+            number(figures[theirs]),
+            *_against(figures[ours] / figures[theirs], target),
+        ]
+    label = "Share of a clustered table that OPTIMIZE rewrites after 1% more rows"
+    yield [label, "", "", "", *_against(figures["rewritten"], 0.1)]
 
 
 def _dialect(results: Results) -> Iterator[Cells]:

@@ -18,6 +18,7 @@ SOLO_ROWS = (
     "compact",
     "latency",
     "formats",
+    "features",
     "dialect",
     "analytics",
     "loading",

@@ -10,7 +10,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from layout import CACHE, HELPERS_JAR, ICEBERG_ARTIFACT, ICEBERG_JAR, ICEBERG_VERSION, SOURCES, Layout, emptied
+from layout import (
+    CACHE,
+    DELTA_JARS,
+    HELPERS_JAR,
+    ICEBERG_ARTIFACT,
+    ICEBERG_JAR,
+    ICEBERG_VERSION,
+    SOURCES,
+    Layout,
+    emptied,
+)
 
 REQUIREMENTS = {"main": "requirements.txt"} | {name: f"requirements-{name}.txt" for name in ("sail", "data", "duckdb2")}
 
@@ -60,13 +70,21 @@ def classpath() -> str:
     return os.pathsep.join(map(str, [HELPERS_JAR, ICEBERG_JAR, spark_jars / "*"]))
 
 
+def fetch_jar(artifact: str, jar: Path) -> None:
+    if not jar.exists():
+        log(f"Fetching {jar.name}")
+        jar.parent.mkdir(parents=True, exist_ok=True)
+        command = ["mvn", "--batch-mode", "--quiet", "dependency:copy", f"-Dartifact={artifact}"]
+        subprocess.run([*command, f"-DoutputDirectory={jar.parent}"], cwd=CACHE, stdout=sys.stderr, check=True)
+
+
+def install_delta_jars() -> None:
+    for artifact, jar in DELTA_JARS.items():
+        fetch_jar(artifact, jar)
+
+
 def install_jars() -> None:
-    if not ICEBERG_JAR.exists():
-        log(f"Fetching {ICEBERG_JAR.name}")
-        ICEBERG_JAR.parent.mkdir(parents=True, exist_ok=True)
-        artifact = f"-Dartifact=org.apache.iceberg:{ICEBERG_ARTIFACT}:{ICEBERG_VERSION}"
-        command = ["mvn", "--batch-mode", "--quiet", "dependency:copy", artifact]
-        subprocess.run([*command, f"-DoutputDirectory={ICEBERG_JAR.parent}"], cwd=CACHE, stdout=sys.stderr, check=True)
+    fetch_jar(f"org.apache.iceberg:{ICEBERG_ARTIFACT}:{ICEBERG_VERSION}", ICEBERG_JAR)
     sources = list((SOURCES / "java").glob("*.java"))
     if not HELPERS_JAR.exists() or any(file.stat().st_mtime > HELPERS_JAR.stat().st_mtime for file in sources):
         with TemporaryDirectory() as classes:

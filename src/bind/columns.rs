@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorClass, Result};
 use crate::syntax::dialect::Dialect;
 use crate::syntax::statement::display_name;
 use crate::table::schema::descendants;
-use crate::table::{Field, Schema, Table, Type};
+use crate::table::{Details, Field, Schema, Table, Type};
 
 /// A list's field is `element`, and a map's are `key` and `value`. `element` may be left out.
 pub(crate) fn find_field<'s>(schema: &'s Schema, name: &[Ident], action: &str) -> Result<&'s Field> {
@@ -85,11 +85,13 @@ pub(crate) fn describe_field(field: &Field) -> ColumnDescription {
 }
 
 pub(crate) fn describe_table(table: &dyn Table) -> Vec<ColumnDescription> {
-    let spec = table.details().spec;
+    let Details { spec, clustering, .. } = table.details();
     let describe = |field: &Field| {
         let inside: Vec<_> = descendants(std::slice::from_ref(field)).map(|field| field.id).collect();
         let terms = spec.fields.iter().filter(|term| inside.contains(&term.source_id));
         let terms = terms.filter_map(|term| Some(term.transform.of(&table.schema().full_name(term.source_id)?)));
+        let keys = clustering.iter().filter(|id| inside.contains(id));
+        let terms = terms.chain(keys.map(|id| format!("cluster by {}", table.schema().path_name(*id))));
         ColumnDescription { partitioning: terms.reduce(|all, term| format!("{all}, {term}")), ..describe_field(field) }
     };
     table.schema().fields.iter().map(describe).collect()

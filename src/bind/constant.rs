@@ -100,7 +100,7 @@ impl Planner<'_> {
         })
     }
 
-    fn value_of(&self, expr: Expr) -> Result<ScalarValue> {
+    pub(super) fn value_of(&self, expr: Expr) -> Result<ScalarValue> {
         let (no_columns, one_row) = (DFSchema::empty(), RecordBatchOptions::new().with_row_count(Some(1)));
         let row = RecordBatch::try_new_with_options(Arc::clone(no_columns.inner()), Vec::new(), &one_row)?;
         let value = self.state.create_physical_expr(expr, &no_columns)?.evaluate(&row)?;

@@ -84,6 +84,16 @@ impl Environment {
     }
 
     /// For a statement that changes more than rows.
+    /// For a `statement` that would not hold its change back.
+    pub fn check_publishes(&self, statement: &str) -> Result<()> {
+        let key = match &self.wap_branch {
+            Some(_) => "spark.wap.branch",
+            None if self.summary.contains_key(crate::table::WAP_ID) => "spark.wap.id",
+            None => return Ok(()),
+        };
+        Err(Error::unsupported(format!("{statement} works on the whole table; RESET {key} first")))
+    }
+
     pub fn check_no_transaction(&self) -> Result<()> {
         match self.transaction {
             Some(_) => {

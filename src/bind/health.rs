@@ -18,6 +18,18 @@ pub(super) async fn report(Loaded { table, object, path, .. }: Loaded) -> Result
     let optimize = |is_due: bool| is_due.then(|| format!("OPTIMIZE {}", dotted(&path)));
     // VACUUM takes the whole table, and not the branch that the path may end in.
     let main = if object.kind() == ObjectKind::Table { object.name() } else { &path };
+    let clustering = match (health.unclustered_files, health.overlap) {
+        (Some(files), _) => {
+            let keys: Vec<_> = table.details().clustering.iter().map(|id| table.schema().path_name(*id)).collect();
+            (Some(files as f64), format!("data files that are not yet clustered by ({})", keys.join(", ")), files > 0)
+        }
+        (None, Some(overlap)) => {
+            let partitions = health.unsorted_partitions;
+            let detail = format!("files per value of the first sort column; {partitions} partitions need sorting");
+            (Some(overlap), detail, partitions > 0)
+        }
+        (None, None) => (None, "the table has no sort order".to_owned(), false),
+    };
     let report = [
         (
             "small_files",
@@ -46,18 +58,7 @@ pub(super) async fn report(Loaded { table, object, path, .. }: Loaded) -> Result
             format!("{} are past the table's retention", metadata.expirable_snapshots),
             (metadata.may_vacuum && metadata.expirable_snapshots > 0).then(|| format!("VACUUM {}", dotted(main))),
         ),
-        (
-            "clustering",
-            health.overlap,
-            match health.overlap {
-                Some(_) => format!(
-                    "files per value of the first sort column; {} partitions need sorting",
-                    health.unsorted_partitions
-                ),
-                None => "the table has no sort order".to_owned(),
-            },
-            optimize(health.unsorted_partitions > 0),
-        ),
+        ("clustering", clustering.0, clustering.1, optimize(clustering.2)),
     ];
     rows(vec![
         ("aspect", texts(report.iter().map(|row| Some(row.0)))),

@@ -164,6 +164,12 @@ impl Planner<'_> {
         Ok(branching.is_wap_enabled()?.then_some(name))
     }
 
+    /// `spark.wap.id`, if it is set and the table heeds it.
+    pub fn wap_id(&self, table: &dyn Table) -> Result<Option<&String>> {
+        let Some(id) = self.environment.summary.get(crate::table::WAP_ID) else { return Ok(None) };
+        Ok(table.branching(&format!("staged writes, and spark.wap.id is {id}"))?.is_wap_enabled()?.then_some(id))
+    }
+
     /// The branch that the session reads and writes.
     pub fn session_version(&self, table: &dyn Table) -> Result<Version> {
         let Some((name, branching)) = self.environment.wap_branch.clone().zip(table.as_branching()) else {
@@ -212,6 +218,11 @@ impl Planner<'_> {
         {
             let name = display_name(name);
             return Err(Error::invalid(format!("cannot write to {name} while spark.wap.branch is {wap}")));
+        }
+        if self.wap_id(table)?.is_some() && (table.version() != Version::main() || self.transaction.is_some()) {
+            return Err(Error::invalid(
+                "while spark.wap.id is set, a write can be neither to a branch nor in a transaction",
+            ));
         }
         table.check_writable()?;
         if let Some(membership) = &table.context().transaction {

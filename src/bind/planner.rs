@@ -57,6 +57,8 @@ pub(crate) struct Planner<'a> {
     pub reads_once: bool,
     /// The WITH before a statement that writes.
     pub with: Option<ast::With>,
+    /// A temporary view that a procedure wants the session to have.
+    pub new_view: Option<crate::syntax::statement::CreateView>,
     /// Its views share them too.
     pub identities: Arc<Identities>,
 }
@@ -98,6 +100,7 @@ impl<'a> Planner<'a> {
             transaction: environment.transaction.clone(),
             accesses: Accesses::default(),
             queried: Vec::new(),
+            new_view: None,
             written: None,
             reads_once: false,
             identities: Arc::default(),

@@ -108,7 +108,7 @@ async fn stage_in(name: String, folder: TableFolder, new: NewTable, must_check: 
         return Err(no_table_in(&folder, new.format));
     }
     if must_check {
-        check_is_free(&folder.storage, &folder.root).await?;
+        check_is_free(&folder.storage, &folder.root, new.adopts_files).await?;
     }
     in_folder(new.format)?.stage_create(name, folder, new.definition)
 }

@@ -6,7 +6,7 @@ use crate::delta::Delta;
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::iceberg::Iceberg;
 use crate::storage::Storage;
-use crate::table::{CommitContext, Format, MIRROR_LOCATION, Table, Version};
+use crate::table::{CommitContext, Format, Table, Version};
 
 pub(crate) static FORMATS: [&dyn Format; 2] = [&Iceberg, &Delta];
 
@@ -40,16 +40,19 @@ pub(crate) fn mirror_format(table: &dyn Table) -> Result<&'static dyn Format> {
 
 /// Brings a table's mirror, if it has one, up to the newest version of its main branch.
 pub(crate) async fn update_mirror(table: &dyn Table) -> Result<()> {
-    let Some(folder) = table.properties().get(MIRROR_LOCATION) else { return Ok(()) };
+    if table.mirror_folders().is_empty() {
+        return Ok(());
+    }
     let mut source = table.with_context(CommitContext::default());
     if let Some(branching) = source.as_branching() {
         source = branching.at_version(Version::main())?;
     }
     // The statement may have taken the property away.
-    match source.refresh().await? {
-        source if source.properties().get(MIRROR_LOCATION) == Some(folder) => mirror_into(&*source, folder).await,
-        _ => Ok(()),
+    let source = source.refresh().await?;
+    for folder in source.mirror_folders() {
+        mirror_into(&*source, &folder).await?;
     }
+    Ok(())
 }
 
 /// Makes the mirror in `folder`, or brings it up to date.

@@ -28,14 +28,14 @@ impl HadoopCatalog {
         Ok(Self(Arc::new(HadoopTables::new(name, &warehouse, storage))))
     }
 
-    async fn new_table_location(&self, id: &TableId, asked: Option<&str>) -> Result<String> {
+    async fn new_table_location(&self, id: &TableId, asked: Option<&str>, adopts_files: bool) -> Result<String> {
         let folder = self.0.table_folder(id)?;
         match asked {
             Some(asked) if !is_same_folder(asked, &folder) => {
                 Err(Error::invalid(format!("a Hadoop catalog keeps table {id} at {folder}, not at {asked}")))
             }
             // The name leaves no other folder to choose, so what a killed writer left must not bar it.
-            _ => check_has_only(&self.0.storage, &folder, |file| is_left_by_a_writer(&folder, file))
+            _ => check_has_only(&self.0.storage, &folder, |file| adopts_files || is_left_by_a_writer(&folder, file))
                 .await
                 .map(|()| folder),
         }
@@ -114,7 +114,8 @@ impl Catalog for HadoopCatalog {
     async fn stage_table(self: Arc<Self>, id: &TableId, new: NewTable) -> Result<Arc<dyn Table>> {
         check_is_not_in_folder(&*self, new.format)?;
         let draft = Draft::fresh(new.definition, None)?;
-        let site = Site::at(self.new_table_location(id, new.location.as_deref()).await?, self.storage());
+        let site =
+            Site::at(self.new_table_location(id, new.location.as_deref(), new.adopts_files).await?, self.storage());
         iceberg_objects::stage_table(Arc::clone(&self.0) as _, id, site, draft)
     }
 

@@ -160,6 +160,8 @@ pub(crate) struct NewTable {
     pub definition: Definition,
     /// Whether its first commit will have rows.
     pub has_rows: bool,
+    /// Whether the files that its folder holds are to be its own.
+    pub adopts_files: bool,
 }
 
 /// Where a table lies that is to be registered.

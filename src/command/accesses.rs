@@ -66,6 +66,10 @@ impl Planner<'_> {
     }
 
     pub(super) async fn note_created(&mut self, create: &CreateTable) -> Result<()> {
+        if let Some(source) = &create.like {
+            let source = self.changed_table(source).await?;
+            self.accesses.reads.insert(source);
+        }
         let table = self.new_object(Named::Table, &create.name, create.or_replace || create.if_not_exists).await?;
         self.accesses.writes.extend(create.location.as_deref().map(Object::path).into_iter().chain([table]));
         Ok(())

@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorClass, ErrorKind, Result};
 use crate::scan::Provider;
 use crate::syntax::statement::{Alteration, ColumnChange};
 use crate::table::schema::{descendants, struct_path};
-use crate::table::{AlterPurpose, CommitContext, Definition, Retries, Table, Version};
+use crate::table::{AlterPurpose, CommitContext, Definition, Features, Predicate, Retries, Table, Traces, Version};
 
 /// The fields that `definition` makes required.
 fn newly_required(table: &dyn Table, definition: &Definition) -> Vec<i32> {
@@ -51,10 +51,38 @@ impl Planner<'_> {
             [Alteration::DropRef { kind, name, if_exists }] => {
                 table.branching("branches and tags")?.drop_ref(kind, name, *if_exists).await?;
             }
-            _ => self.redefine(Arc::clone(&table), changes).await?,
+            [Alteration::DropFeature(feature)] => Box::pin(self.drop_feature(name, feature)).await?,
+            _ => {
+                self.redefine(Arc::clone(&table), changes).await?;
+                // A property may have given it a mirror.
+                if matches!(changes, [Alteration::Properties(_)])
+                    && table.mirror_folders().is_empty()
+                    && let Ok(now) = table.refresh().await
+                {
+                    follow_with_mirror(&*now).await;
+                }
+            }
         }
         follow_with_mirror(&*table).await;
         Ok(())
+    }
+
+    /// It commits several times, and can be run again if it stops part of the way.
+    async fn drop_feature(&mut self, name: &[Ident], feature: &str) -> Result<()> {
+        fn features(table: &dyn Table) -> Result<&dyn Features> {
+            table.as_features().ok_or_else(|| table.lacks("DROP FEATURE"))
+        }
+        let traces = features(&*self.table(name).await?.table)?.turn_off(feature).await?;
+        self.loaded.clear();
+        if traces != Traces::None {
+            let table = self.target(name).await?.table;
+            self.rewrite_chosen(&table, &Predicate::True, |file| {
+                traces == Traces::InAnyFile || !file.deletes.is_empty()
+            })
+            .await?;
+            self.loaded.clear();
+        }
+        features(&*self.table(name).await?.table)?.drop_feature(feature).await
     }
 
     /// After a lost race the changes are made anew, to the table as it then is.

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{Ident, Query};
 
 use super::after_commit::follow_with_mirror;
-use super::definition::{add_partition_field, check_new_folders};
+use super::definition::{add_partition_field, check_new_folders, set_clustering};
 use crate::bind::lookup::{Loaded, path_in};
 use crate::bind::names::can_mean;
 use crate::bind::planner::Planner;
@@ -40,7 +40,13 @@ fn column_order(create: &CreateTable) -> Vec<usize> {
 }
 
 impl Planner<'_> {
-    pub(super) async fn create_table(&mut self, create: CreateTable) -> Result<()> {
+    pub(super) async fn create_table(&mut self, mut create: CreateTable) -> Result<()> {
+        if let Some(folder) = path_in(&create.name).filter(|_| create.adopts_files).map(|(_, path)| path.to_owned()) {
+            return Box::pin(self.create_from_files(create, &folder)).await.map(drop);
+        }
+        if let Some(source) = create.like.take() {
+            create = self.like(create, &source).await?;
+        }
         let Some(table) = self.stage_table(&create, false).await? else { return Ok(()) };
         match table.commit_staged().await {
             Ok(()) => follow_with_mirror(&*table).await,
@@ -87,13 +93,14 @@ impl Planner<'_> {
         let Some(table) = self.stage_table(&create, true).await? else { return Ok(None) };
         let (fields, sources) = (&table.schema().fields, rows.schema().columns());
         check_width(&*table, fields.len(), sources.len())?;
+        fields.iter().try_for_each(Field::check_may_insert)?;
         let sources = column_order(&create).into_iter().filter_map(|place| sources.get(place).cloned());
         let value = |(source, field)| assign(Expr::Column(source), field, self.zone()).alias(&field.name);
         let rows = LogicalPlanBuilder::from(rows).project(sources.zip(fields).map(value))?.build()?;
-        dml::insert(table, rows, Operation::Append, Arc::default()).map(Some)
+        self.generating(dml::insert(table, rows, Operation::Append, Arc::default())?).map(Some)
     }
 
-    async fn is_taken(&self, create: &CreateTable) -> Result<bool> {
+    pub(super) async fn is_taken(&self, create: &CreateTable) -> Result<bool> {
         if let Some((format, path)) = path_in(&create.name)
             && let Some(in_folder) = format.in_folder()
         {
@@ -104,7 +111,7 @@ impl Planner<'_> {
     }
 
     /// The table as it will be once committed. `None` if it exists and may, or if the statement only gave it a name.
-    async fn stage_table(&mut self, create: &CreateTable, has_rows: bool) -> Result<Option<Arc<dyn Table>>> {
+    pub(super) async fn stage_table(&mut self, create: &CreateTable, has_rows: bool) -> Result<Option<Arc<dyn Table>>> {
         if create.or_replace {
             let found = self.find_table(&create.name).await;
             let found = if path_in(&create.name).is_some() { unless_missing(found)?.flatten() } else { found? };
@@ -115,14 +122,20 @@ impl Planner<'_> {
         let new_table = |format: &'static dyn Format, defaults: &Properties| -> Result<_> {
             let definition =
                 self.completed(Definition::new(self.schema_of(create, format)?)?, format, create, defaults)?;
-            Ok(NewTable { format, location: create.location.clone(), definition, has_rows })
+            Ok(NewTable {
+                format,
+                location: create.location.clone(),
+                definition,
+                has_rows,
+                adopts_files: create.adopts_files,
+            })
         };
         if let Some((format, path)) = path_in(&create.name) {
             if create.if_not_exists && self.is_taken(create).await? {
                 return Ok(None);
             }
             let table = stage_by_path(self.folder_at(path)?, new_table(format, &Properties::new())?).await?;
-            return Ok(Some(table.with_context(self.commit.clone())));
+            return self.checked(table.with_context(self.commit.clone())).map(Some);
         }
 
         let (home, name) = self.catalogs.new_home(&create.name).await?;
@@ -134,8 +147,10 @@ impl Planner<'_> {
         let catalog = Arc::clone(home.catalog());
         let id = home.id(&name.value);
         let format = create.format.unwrap_or(catalog.default_format());
-        let defines_nothing =
-            create.columns.is_empty() && create.properties.is_empty() && create.partitioning.is_empty();
+        let defines_nothing = create.columns.is_empty()
+            && create.properties.is_empty()
+            && create.partitioning.is_empty()
+            && create.clustering.is_empty();
         if let Some(location) = create.location.as_deref().filter(|_| defines_nothing) {
             return catalog.register_table(&id, ExistingTable::Folder(format, location)).await.map(|_| None);
         }
@@ -146,7 +161,13 @@ impl Planner<'_> {
         if let Some(branching) = table.as_branching() {
             table = branching.at_version(self.session_version(&*table)?)?;
         }
-        Ok(Some(table.with_context(self.commit.clone())))
+        self.checked(table.with_context(self.commit.clone())).map(Some)
+    }
+
+    /// A new table, ready to take rows.
+    fn checked(&self, table: Arc<dyn Table>) -> Result<Arc<dyn Table>> {
+        self.check_generated(&*table)?;
+        self.with_checks(table)
     }
 
     async fn stage_replacement(&self, old: &dyn Table, create: &CreateTable) -> Result<Arc<dyn Table>> {
@@ -168,17 +189,20 @@ impl Planner<'_> {
         )?;
         check_new_folders(&definition.new_folders(Some(old.properties())), old.storage(), Some(&location)).await?;
         let new = old.stage_replace(definition)?;
+        if self.wap_id(old)?.or(self.wap_id(&*new)?).is_some() {
+            return Err(Error::unsupported(format!("replacing {name} cannot be staged; RESET spark.wap.id first")));
+        }
         if let Some(branch) = self.wap_branch(old)?.or(self.wap_branch(&*new)?) {
             return Err(Error::unsupported(format!(
                 "replacing {name} would empty its main branch, and spark.wap.branch is {branch}"
             )));
         }
-        self.with_checks(new)
+        self.checked(new)
     }
 
-    fn schema_of(&self, create: &CreateTable, format: &dyn Format) -> Result<Schema> {
+    fn schema_of(&self, create: &CreateTable, format: &'static dyn Format) -> Result<Schema> {
         let column = |place: usize| {
-            let field = self.define_column(&create.columns[place], false)?;
+            let field = self.define_column(&create.columns[place], format, false)?;
             match field.padding {
                 // Spark does not pad either in a table that is said to have such a format.
                 Some(2..) if !format.has(Feature::Padding) && create.format.is_none() => {
@@ -205,6 +229,11 @@ impl Planner<'_> {
     ) -> Result<Definition> {
         for term in &create.partitioning {
             add_partition_field(&mut definition, term)?;
+        }
+        set_clustering(&mut definition, &create.clustering)?;
+        if !create.constraints.is_empty() {
+            format.require(Feature::Constraints)?;
+            definition.constraints.clone_from(&create.constraints);
         }
         if create.is_of_files && !create.partitioning.is_empty() {
             self.set_property(&mut definition, format, OF_FILES, Some("true"))?;

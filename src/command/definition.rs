@@ -9,7 +9,8 @@ use crate::error::{Context, Error, ErrorKind, Result};
 use crate::storage::Storage;
 use crate::syntax::parser;
 use crate::syntax::statement::{
-    Alteration, ColumnChange, ColumnDefinition, Name, PartitionTerm, Placement, SortTerm, Term, display_name,
+    Alteration, ColumnChange, ColumnDefinition, DefaultValue, Name, PartitionTerm, Placement, SortTerm, Term,
+    display_name,
 };
 use crate::table::folder::check_is_in_no_table;
 use crate::table::schema::path_to;
@@ -108,6 +109,11 @@ fn set_sort_order(definition: &mut Definition, terms: &[SortTerm]) -> Result<()>
     definition.set_sort_order(sort_fields(&definition.schema, terms)?)
 }
 
+pub(super) fn set_clustering(definition: &mut Definition, names: &[Name]) -> Result<()> {
+    let ids = names.iter().map(|name| find_id(definition, name, "cluster by")).collect::<Result<_>>()?;
+    definition.set_clustering(ids)
+}
+
 fn change_identifiers(definition: &mut Definition, names: &[Name], is_dropped: bool) -> Result<()> {
     let mut ids: Vec<_> =
         names.iter().map(|name| find_id(definition, name, "identify rows by")).collect::<Result<_>>()?;
@@ -126,10 +132,41 @@ impl Planner<'_> {
     pub(super) fn define_column(
         &self,
         ColumnDefinition { field, default }: &ColumnDefinition,
+        format: &'static dyn Format,
         is_added: bool,
     ) -> Result<Field> {
-        let write_default = default.clone().map(|default| self.default_for(field, default)).transpose()?.flatten();
-        Ok(Field { initial_default: write_default.clone().filter(|_| is_added), write_default, ..field.clone() })
+        let mut field = match default {
+            Some(default) => self.with_default(field, default, format)?,
+            None => field.clone(),
+        };
+        if field.generated.is_some() {
+            format.require(Feature::GeneratedColumns).context(|| format!("column {}", field.name))?;
+        }
+        if field.default_sql.is_some() {
+            format.require(Feature::DefaultExpressions).context(|| format!("column {}", field.name))?;
+        }
+        field.initial_default = field.write_default.clone().filter(|_| is_added);
+        Ok(field)
+    }
+
+    /// The field with a default, in the form that the format keeps.
+    fn with_default(
+        &self,
+        field: &Field,
+        DefaultValue { value, sql }: &DefaultValue,
+        format: &dyn Format,
+    ) -> Result<Field> {
+        if !format.has(Feature::DefaultExpressions) {
+            return Ok(Field {
+                write_default: self.default_for(field, value.clone())?,
+                default_sql: None,
+                ..field.clone()
+            });
+        }
+        let field =
+            Field { default_sql: Some(sql.clone()?).filter(|sql| !sql.eq_ignore_ascii_case("null")), ..field.clone() };
+        field.default_sql.iter().try_for_each(|_| self.check_default(&field))?;
+        Ok(field)
     }
 
     pub(super) fn set_property(
@@ -188,14 +225,14 @@ impl Planner<'_> {
                     let is_data = |field: &&Field| definition.partitioning.iter().all(|own| own.source_id != field.id);
                     position = siblings.iter().rfind(is_data).map_or(position, |last| Position::After(last.id));
                 }
-                definition.add_column(parent, self.define_column(column, true)?, position)
+                definition.add_column(parent, self.define_column(column, format, true)?, position)
             }
             Alteration::DropColumn { name, if_exists } => match find_id(definition, name, "drop") {
                 Err(error) if *if_exists && error.kind() == ErrorKind::NotFound => Ok(()),
                 id => definition.drop_column(id?),
             },
             Alteration::Column(name, change) => {
-                self.change_column(definition, find_id(definition, name, "change")?, change)
+                self.change_column(definition, format, find_id(definition, name, "change")?, change)
             }
             Alteration::Properties(changes) => {
                 changes.iter().try_for_each(|(key, value)| self.set_property(definition, format, key, value.as_deref()))
@@ -210,16 +247,23 @@ impl Planner<'_> {
                     .try_for_each(|mode| self.set_property(definition, format, DISTRIBUTION_MODE, Some(mode)))?;
                 set_sort_order(definition, order)
             }
+            Alteration::Clustering(names) => set_clustering(definition, names),
             Alteration::Identifiers { names, is_dropped } => change_identifiers(definition, names, *is_dropped),
             Alteration::Constraint { name, condition, if_exists } => {
                 change_constraint(definition, name, condition.as_deref(), *if_exists)
             }
             // These are no part of a definition.
-            Alteration::Ref(_) | Alteration::DropRef { .. } => Ok(()),
+            Alteration::Ref(_) | Alteration::DropRef { .. } | Alteration::DropFeature(_) => Ok(()),
         }
     }
 
-    fn change_column(&self, definition: &mut Definition, id: i32, change: &ColumnChange) -> Result<()> {
+    fn change_column(
+        &self,
+        definition: &mut Definition,
+        format: &dyn Format,
+        id: i32,
+        change: &ColumnChange,
+    ) -> Result<()> {
         let path = path_to(&definition.schema.fields, id).unwrap_or_default();
         match change {
             ColumnChange::Name(name) => definition.rename_column(id, name),
@@ -227,8 +271,11 @@ impl Planner<'_> {
             ColumnChange::Required(is_required) => definition.set_required(id, *is_required),
             ColumnChange::Comment(comment) => definition.set_doc(id, comment.clone()),
             ColumnChange::Default(default) => {
-                let value = default.clone().zip(path.last()).map(|(default, field)| self.default_for(field, *default));
-                definition.set_write_default(id, value.transpose()?.flatten())
+                let new =
+                    default.as_ref().zip(path.last()).map(|(default, field)| self.with_default(field, default, format));
+                let (value, sql) =
+                    new.transpose()?.map(|field| (field.write_default, field.default_sql)).unwrap_or_default();
+                definition.set_default(id, value, sql)
             }
             ColumnChange::Place(placement) => {
                 let parent = path.iter().rev().nth(1).map(|parent| parent.id);

@@ -6,6 +6,8 @@
 mod accesses;
 pub(crate) mod after_commit;
 mod alter_table;
+mod create_from_files;
+mod create_like;
 pub(crate) mod create_table;
 mod definition;
 mod drop;
@@ -14,6 +16,7 @@ mod optimize;
 pub(crate) mod plan;
 pub(crate) mod procedures;
 mod rename;
+mod repair;
 mod restore;
 mod show;
 mod vacuum;

@@ -64,7 +64,7 @@ impl Planner<'_> {
             }
             Planned::With(options, write) => return self.with_options(options, *write).await,
         };
-        plan.map(Bound::Plan)
+        self.generating(plan?).map(Bound::Plan)
     }
 
     /// A write with the options of its `WITH (...)`.

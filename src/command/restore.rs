@@ -4,15 +4,13 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
 
 use crate::bind::planner::Planner;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::table::report::longs;
 
 impl Planner<'_> {
     pub(super) async fn restore(&mut self, name: &[Ident], clause: &str, point: &Expr) -> Result<Vec<ArrayRef>> {
         let now = self.table(name).await?;
-        if self.environment.wap_branch.is_some() {
-            return Err(Error::unsupported("RESTORE works on the whole table; RESET spark.wap.branch first"));
-        }
+        self.environment.check_publishes("RESTORE")?;
         let then = self.travel(now.clone(), (clause, point)).await?.table;
         self.commit.watch.begin_sending()?;
         let current = now.table.restore(&*then).await?;

@@ -30,7 +30,7 @@ pub(super) struct Action {
     pub add: Option<FileAction>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remove: Option<FileAction>,
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cdc: Option<FileAction>,
 }
 
@@ -65,7 +65,7 @@ pub(super) struct Domain {
     pub removed: bool,
 }
 
-/// An add or a remove.
+/// An add, a remove or a change file.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct FileAction {

@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use datafusion::common::ScalarValue;
-
 use super::Json;
 use super::actions::Metadata;
 use super::declared::{DECLARED_TYPE, collect_lengths};
+use super::generated;
 use super::protocol::{LINEAGE_COLUMNS, MAPPING_MODE, Protocol};
 use crate::error::{Error, Result};
 use crate::table::schema::{MAX_DEPTH, descendants};
-use crate::table::{Constraint, Field, MetadataColumn, NameMapping, PartitionField, PartitionSpec, Primitive};
-use crate::table::{Schema, StoredNames, TableProperties, Transform, Type, UTC};
+use crate::table::{
+    ChangeType, Constraint, Field, MetadataColumn, NameMapping, PartitionField, PartitionSpec, Primitive,
+};
+use crate::table::{Schema, StoredNames, TableProperties, Transform, Type};
+
+pub(super) const CURRENT_DEFAULT: &str = "CURRENT_DEFAULT";
 
 pub(super) const ID: &str = "delta.columnMapping.id";
 pub(super) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
@@ -74,28 +77,15 @@ pub(super) fn primitive(name: &str) -> Primitive {
     }
 }
 
-/// The value of a default that is a plain literal.
-fn literal(sql: &str, ty: &Type) -> Option<ScalarValue> {
-    let (ty, sql) = (ty.as_primitive().filter(|ty| ty.is_ordered() && **ty != Primitive::Binary)?, sql.trim());
-    let quoted =
-        sql.split_once('\'').filter(|(before, _)| ["", "DATE"].contains(&before.trim().to_uppercase().as_str()));
-    let text = match quoted {
-        _ if matches!(ty, Primitive::Timestamp { .. }) => return None,
-        Some((_, rest)) => rest.strip_suffix('\'').filter(|text| !text.contains(['\'', '\\']))?,
-        None if *ty == Primitive::String => return None,
-        None => sql,
-    };
-    ScalarValue::from(text).cast_to(&ty.to_arrow(UTC)).ok()
-}
-
-struct Reader {
+struct Reader<'a> {
+    protocol: &'a Protocol,
     mapping: Mapping,
     stored: StoredNames,
     annotations: HashMap<i32, Json>,
     taken: HashSet<i32>,
 }
 
-impl Reader {
+impl Reader<'_> {
     /// A field without an id gets one from its path, so that it keeps it as other fields come.
     fn id(&mut self, given: &Json, path: &str) -> Result<i32> {
         if let Some(id) = given.as_i64().filter(|_| self.mapping != Mapping::None) {
@@ -119,15 +109,20 @@ impl Reader {
             let path = format!("{parent}\0{physical}");
             let id = self.id(&notes[ID], &path)?;
             self.stored.names.insert(id, physical.to_owned());
-            self.annotations.insert(id, notes.clone());
+            let mut kept = notes.clone();
+            kept.as_object_mut()
+                .filter(|_| generated::is_stray(notes, self.protocol))
+                .into_iter()
+                .for_each(generated::forget_stray);
+            self.annotations.insert(id, kept);
             let ty = self.ty(&json["type"], id, (&path, physical, &notes[NESTED_IDS]), depth)?;
-            let default = notes["CURRENT_DEFAULT"].as_str().filter(|sql| !sql.trim().eq_ignore_ascii_case("null"));
-            let write_default = default.and_then(|sql| literal(sql, &ty));
-            let default_sql = default.filter(|_| write_default.is_none()).map(str::to_owned);
+            let default = notes[CURRENT_DEFAULT].as_str().filter(|sql| !sql.trim().eq_ignore_ascii_case("null"));
+            let (default_sql, generated) =
+                (default.map(str::to_owned), generated::read(notes, self.protocol).filter(|_| depth == 0));
             let (required, doc) = (json["nullable"] == false, notes["comment"].as_str().map(str::to_owned));
             let length = notes[DECLARED_TYPE].as_str().and_then(|own| own.strip_prefix("char(")?.strip_suffix(')'));
             let padding = length.and_then(|length| length.parse().ok());
-            Ok(Field { required, doc, write_default, default_sql, padding, ..Field::optional(id, name, ty) })
+            Ok(Field { required, doc, default_sql, generated, padding, ..Field::optional(id, name, ty) })
         };
         json["fields"].as_array().ok_or_else(|| malformed("a struct with no fields"))?.iter().map(field).collect()
     }
@@ -170,7 +165,7 @@ impl Columns {
         let json =
             serde_json::from_str(&metadata.schema_string).map_err(|error| malformed(&format!("a fault: {error}")))?;
         let (stored, annotations, taken) = Default::default();
-        let mut reader = Reader { mapping, stored, annotations, taken };
+        let mut reader = Reader { protocol, mapping, stored, annotations, taken };
         let schema = Schema { fields: reader.fields(&json, "", 0)? };
         let Reader { mut stored, annotations, .. } = reader;
 
@@ -202,6 +197,9 @@ impl Columns {
             stored.without_ids.insert(column.id());
             hidden.push(column.field([]));
         }
+        let change_type = ChangeType::field();
+        let is_free = schema.fields.iter().all(|field| !stored.of(field).eq_ignore_ascii_case(&change_type.name));
+        hidden.extend(is_free.then_some(change_type));
         // A partition's value is the log's, whatever the file holds.
         let is_read =
             |field: &&Field| mapping != Mapping::Id && spec.fields.iter().all(|term| term.source_id != field.id);
@@ -246,12 +244,17 @@ impl Columns {
                     .map(str::to_owned);
                 self.constraints.push(Constraint { name: format!("of column {name}"), sql: sql.unwrap_or_default() });
             }
-            let kind = match notes.contains_key("delta.generationExpression") {
-                true => "is a generated column",
-                false if notes.keys().any(|key| key.starts_with("delta.identity.")) => "is an identity column",
-                false => continue,
-            };
-            self.obstacle = Some(format!("{name} {kind}, which is not supported"));
+            if let Some(sql) = field.generation_expression() {
+                // The expression may end in a comment.
+                let end = if sql.contains("--") { "\n" } else { "" };
+                let sql = format!("`{}` <=> ({sql}{end})", field.name.replace('`', "``"));
+                self.constraints.push(Constraint { name: format!("of the generated column {name}"), sql });
+            }
+            let is_sound =
+                field.generated.is_some() && (field.identity().is_none() || field.ty == Primitive::Long.into());
+            if generated::is_mentioned(notes) && !is_sound {
+                self.obstacle = Some(format!("{name} is generated in a way that is not supported"));
+            }
         }
     }
 

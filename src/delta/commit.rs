@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::actions::{self, Action, Domain, FileAction, Txn, Vector, uri_of};
+use super::actions::{self, Action, Domain, FileAction, Metadata, Txn, Vector, uri_of};
 use super::keys::application_id;
 use super::protocol::IN_COMMIT_TIMESTAMPS;
 use super::snapshot::{CLUSTERING_DOMAIN, LiveFile, ROW_TRACKING_DOMAIN, Snapshot};
-use super::{DeltaTable, Json, conflicts, kernel, log, now_ms, partition, stats};
+use super::{DeltaTable, Json, checksum, clustering, conflicts, generated, kernel, log, now_ms, partition, stats};
 use crate::error::{Error, ErrorKind, Result};
 use crate::table::{
-    Change, CommitOutcome, Committed, IDEMPOTENCY_KEY, Operation, Predicate, Retries, Table, Transactional,
+    CLUSTERED_ENDING, Change, Committed, IDEMPOTENCY_KEY, NewFile, Operation, Predicate, Retries, Table, Transactional,
 };
 
 pub(super) const CHECKPOINT_INTERVAL: &str = "delta.checkpointInterval";
@@ -43,7 +43,13 @@ pub(super) struct Edit {
     pub parameters: Json,
     pub adds: Vec<FileAction>,
     pub removes: Vec<LiveFile>,
+    pub change_files: Vec<FileAction>,
+    pub identity_marks: Vec<(i32, i64)>,
     pub changes_data: bool,
+    /// Whether its version gets a checkpoint that tells nothing of the files that were removed.
+    pub forgets_removes: bool,
+    /// Whether it is committed even if it has no files.
+    pub is_wanted_empty: bool,
     pub read_filter: Predicate,
     pub purpose: Purpose,
 }
@@ -65,7 +71,11 @@ impl Edit {
             parameters: json!({}),
             adds: Vec::new(),
             removes: Vec::new(),
+            change_files: Vec::new(),
+            identity_marks: Vec::new(),
             changes_data: true,
+            forgets_removes: false,
+            is_wanted_empty: false,
             read_filter,
             purpose: Purpose::Write,
         }
@@ -77,7 +87,7 @@ impl Edit {
     }
 
     fn is_empty(&self) -> bool {
-        self.adds.is_empty() && self.removes.is_empty() && !matches!(self.purpose, Purpose::Vacuum(_))
+        self.adds.is_empty() && self.removes.is_empty() && !self.is_wanted_empty
     }
 }
 
@@ -94,16 +104,17 @@ impl DeltaTable {
         let mut edit = Edit::new(operation, change.read_filter.clone());
         edit.parameters = mode.map_or(json!({}), |mode| json!({"mode": mode}));
         edit.changes_data = change.operation != Operation::Rewrite;
+        let action = |file: &NewFile| {
+            let (path, values) = (uri_of(&file.path, root), partition::encode(&file.partition, columns)?);
+            Ok(FileAction { path, partition_values: Some(values), size: Some(file.size), ..FileAction::default() })
+        };
+        edit.change_files = change.change_files.iter().map(action).collect::<Result<_>>()?;
+        edit.identity_marks.clone_from(&change.identity_marks);
         for file in &change.added_files {
-            edit.adds.push(FileAction {
-                path: uri_of(&file.path, root),
-                partition_values: Some(partition::encode(&file.partition, columns)?),
-                size: Some(file.size),
-                modification_time: Some(now_ms()),
-                stats: Some(stats::encode(file, columns)?),
-                ..FileAction::default()
-            });
+            let stats = Some(stats::encode(file, columns)?);
+            edit.adds.push(FileAction { modification_time: Some(now_ms()), stats, ..action(file)? });
         }
+        clustering::mark(edit.adds.iter_mut().filter(|add| add.path.ends_with(CLUSTERED_ENDING)), &self.snapshot);
         let touched: HashSet<_> =
             change.removed_files.iter().chain(change.added_deletes.iter().map(|one| &one.data_file)).collect();
         let partitions: HashSet<_> = change.added_files.iter().map(|file| &file.partition).collect();
@@ -172,12 +183,20 @@ impl DeltaTable {
             }
             actions.push(Action::adding(add));
         }
+        actions.extend(edit.change_files.iter().map(|file| Action { cdc: Some(file.clone()), ..Action::default() }));
         if gives_ids && mark > head.high_water_mark {
             let configuration = json!({"rowIdHighWaterMark": mark}).to_string();
             let domain = Domain { domain: ROW_TRACKING_DOMAIN.to_owned(), configuration, removed: false };
             actions.push(Action { domain_metadata: Some(domain), ..Action::default() });
         }
         Ok(actions)
+    }
+
+    /// Any change of the metadata conflicts with all other writers, so no two of them go on from the same mark.
+    pub(super) fn metadata_with_marks(&self, edit: &Edit) -> Result<Metadata> {
+        let old = &self.snapshot.metadata;
+        let schema_string = generated::with_marks(&old.schema_string, self.schema(), &edit.identity_marks)?;
+        Ok(Metadata { schema_string, ..Metadata::clone(old) })
     }
 
     /// The actions that come before the files.
@@ -204,6 +223,9 @@ impl DeltaTable {
             info["tags"] = json!({"delta.rowTracking.preserved": "true"});
         }
         let mut metadata = self.staged.as_ref().map(|_| (*self.snapshot.metadata).clone());
+        if !edit.identity_marks.is_empty() {
+            metadata = Some(self.metadata_with_marks(edit)?);
+        }
         if self.snapshot.is_on("inCommitTimestamp", IN_COMMIT_TIMESTAMPS) {
             let time = if version == 0 { now } else { now.max(self.time_of(head.version).await? + 1) };
             info["inCommitTimestamp"] = time.into();
@@ -232,7 +254,8 @@ impl DeltaTable {
             keys.retain(|other| other.app_id != app_id);
             keys.push(Txn { app_id, version, last_updated: Some(now) });
         }
-        let clustering = self.snapshot.clustering.clone().filter(|own| Some(own) != head.clustering.as_ref());
+        let clustering =
+            self.snapshot.clustering.clone().filter(|own| version == 0 || Some(own) != head.clustering.as_ref());
         let clustering = clustering.map(|configuration| Domain {
             domain: CLUSTERING_DOMAIN.to_owned(),
             configuration,
@@ -254,7 +277,7 @@ impl DeltaTable {
         self.check_writable()?;
         let base = self.staged.as_ref().map_or(Some(&self.snapshot), |staged| staged.base.as_ref());
         let (mut retries, mut turn) = (Retries::new(), self.take_turn().await);
-        let (version, edit) = loop {
+        let (version, edit, checksum) = loop {
             // Always a fresh look: the next version's name is free too if the log has been cleaned or the table dropped.
             let head = match base {
                 Some(_) => self.reload().await.map_err(Error::into_lost_race)?.snapshot,
@@ -268,23 +291,23 @@ impl DeltaTable {
                 return Ok(Committed { replaced_rows: Some(0), ..Committed::default() });
             }
             match self.publish(&head, &edit).await? {
-                CommitOutcome::Committed => break (head.version + 1, edit),
-                CommitOutcome::LostRace if base.is_none() => {
+                Some(checksum) => break (head.version + 1, edit, checksum),
+                None if base.is_none() => {
                     return Err(Error::conflict(format!(
                         "another writer created table {} first; nothing was committed",
                         self.name
                     )));
                 }
-                CommitOutcome::LostRace if retries.has_lost() => {
+                None if retries.has_lost() => {
                     drop(turn);
                     retries.pause(self).await?;
                     turn = self.take_turn().await;
                 }
-                CommitOutcome::LostRace => {}
+                None => {}
             }
         };
         drop(turn);
-        self.finish(version).await?;
+        self.finish(version, &edit, &checksum).await?;
         let vectors = || edit.removes.iter().flat_map(|file| &file.add.deletion_vector);
         Ok(Committed {
             snapshot_id: Some(version),
@@ -304,14 +327,18 @@ impl DeltaTable {
         }
     }
 
-    /// Creates the commit file that follows `head`, unless another writer has.
-    pub(super) async fn publish(&self, head: &Snapshot, edit: &Edit) -> Result<CommitOutcome> {
+    /// Creates the commit file that follows `head`, and gives the new version's checksum. `None` if another writer was first.
+    pub(super) async fn publish(&self, head: &Snapshot, edit: &Edit) -> Result<Option<Json>> {
         let actions = [self.preamble(head, edit).await?, self.file_actions(head, edit)?].concat();
         let version = head.version + 1;
-        let location = log::commit_location(self.root(), version);
-        match self.storage().io().publish(&location, actions::encode(&actions)?.into(), false).await {
-            Ok(true) => Ok(CommitOutcome::Committed),
-            Ok(false) => Ok(CommitOutcome::LostRace),
+        let content = actions::encode(&actions)?.into();
+        // The catalog hears of a table only after its first commit.
+        let is_ours = match self.folder.ratifier.as_ref().filter(|_| version > 0) {
+            Some(ratifier) => self.propose(&**ratifier, head, &actions, content).await,
+            None => self.storage().io().publish(&log::commit_location(self.root(), version), content, false).await,
+        };
+        match is_ours {
+            Ok(is_ours) => Ok(is_ours.then(|| checksum::after(head, &actions))),
             Err(error) => Err(self.in_doubt(error, version)),
         }
     }
@@ -327,7 +354,7 @@ impl DeltaTable {
     }
 
     /// A new table that cannot get its name is taken back. Any other failure here only warns.
-    pub(super) async fn finish(&self, version: i64) -> Result<()> {
+    pub(super) async fn finish(&self, version: i64, edit: &Edit, checksum: &Json) -> Result<()> {
         let is_new = self.staged.as_ref().is_some_and(|staged| staged.base.is_none());
         if let Some(entry) = self.folder.entry.as_ref().filter(|_| is_new)
             && let Err(error) = entry.register(self).await
@@ -336,10 +363,23 @@ impl DeltaTable {
                 && self.storage().io().delete(&log::commit_location(self.root(), version)).await.is_ok();
             return Err(if is_gone { error } else { error.with_kind(ErrorKind::CommitUnknown) });
         }
+        if let Some(ratifier) = self.folder.ratifier.as_ref().filter(|_| !is_new)
+            && let Err(error) = self.publish_ratified(&**ratifier).await
+        {
+            // Only a version that is published may have a checkpoint.
+            tracing::warn!(
+                "the commit succeeded, but it is left to the next writer of table {} to publish: {error}",
+                self.name
+            );
+            return Ok(());
+        }
+        let location = log::checksum_location(self.root(), version);
+        if let Err(error) = self.storage().io().publish(&location, checksum.to_string().into(), false).await {
+            tracing::warn!("the commit succeeded, but table {} has no checksum for it: {error}", self.name);
+        }
         let interval = self.properties().size(CHECKPOINT_INTERVAL, 10).unwrap_or(10) as i64;
-        if version > 0
-            && version % interval.max(1) == 0
-            && let Err(error) = kernel::checkpoint(self.storage(), self.root(), version).await
+        if (edit.forgets_removes || (version > 0 && version % interval.max(1) == 0))
+            && let Err(error) = kernel::checkpoint(self.storage(), self.root(), version, edit.forgets_removes).await
         {
             tracing::warn!("the commit succeeded, but table {} has no checkpoint for it: {error}", self.name);
         }

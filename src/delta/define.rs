@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::actions::Metadata;
-use super::columns::{Columns, FIRST_OWN_ID, ID, Mapping, PHYSICAL_NAME, TYPE_CHANGES, mapping_of};
+use super::columns::{CURRENT_DEFAULT, Columns, FIRST_OWN_ID, ID, Mapping, PHYSICAL_NAME, TYPE_CHANGES, mapping_of};
 use super::commit::{CHECKPOINT_INTERVAL, TIMESTAMPS_SINCE};
 use super::conflicts::{ISOLATION_LEVEL, LEVELS};
 use super::declared::DECLARED_TYPE;
@@ -14,23 +14,23 @@ use super::protocol::{
     self, CONSTRAINT_PREFIX, DELETION_VECTORS, LINEAGE_COLUMNS, MAPPING_MODE, MAX_COLUMN_ID, Protocol,
 };
 use super::protocol::{CHANGE_DATA_FEED, ROW_TRACKING, SWITCHES, TYPE_WIDENING};
-use super::snapshot::{NOT_CLUSTERED, Snapshot};
+use super::snapshot::Snapshot;
 use super::stats_columns::{self, STATS_COLUMNS};
 use super::vacuum::{FILE_RETENTION, LOG_CLEANUP, LOG_RETENTION};
-use super::{Json, now_ms};
+use super::{Json, clustering, generated, now_ms, uniform};
 use crate::error::{Context, Error, Result};
 use crate::table::schema::descendants;
 use crate::table::{Field, Primitive, Schema, StoredNames, TableProperties, Type};
 
 pub(super) const COMMENT: &str = "comment";
-const CHECKPOINT_POLICY: &str = "delta.checkpointPolicy";
+pub(super) const CHECKPOINT_POLICY: &str = "delta.checkpointPolicy";
 /// They tune other engines, or the kernel's checkpoints.
 const TUNING: [&str; 11] = [
     "delta.autoOptimize.autoCompact",
     "delta.autoOptimize.optimizeWrite",
     "delta.checkpoint.writeStatsAsJson",
     "delta.checkpoint.writeStatsAsStruct",
-    "delta.dataSkippingNumIndexedCols",
+    stats_columns::INDEXED_COLUMNS,
     STATS_COLUMNS,
     "delta.randomizeFilePrefixes",
     "delta.randomPrefixLength",
@@ -44,6 +44,7 @@ const TUNING: [&str; 11] = [
 pub(super) struct Draft {
     pub schema: Schema,
     pub partition_ids: Vec<i32>,
+    pub clustering_ids: Vec<i32>,
     /// With the table's comment.
     pub properties: BTreeMap<String, String>,
     /// Of columns that were widened before the table had them.
@@ -76,6 +77,8 @@ struct Writer<'a> {
     mapping: Mapping,
     /// Whether the ids of new fields are those of the files, as in a mirror.
     keeps_ids: bool,
+    /// Whether the parts of lists and maps get ids too.
+    numbers_parts: bool,
     last_id: i32,
     features: HashSet<&'static str>,
 }
@@ -93,12 +96,7 @@ impl Writer<'_> {
         let before = self.old.and_then(|old| Some((old, old.schema.field(field.id)?)));
         let mut notes =
             before.and_then(|(old, _)| old.annotations.get(&field.id)?.as_object().cloned()).unwrap_or_default();
-        if field.initial_default.is_some()
-            || (field.write_default.as_ref() != before.and_then(|(_, was)| was.write_default.as_ref()))
-            || (field.default_sql.as_ref() != before.and_then(|(_, was)| was.default_sql.as_ref()))
-        {
-            return Err(Error::unsupported("giving a Delta column a default is not supported"));
-        }
+        self.note_rules(field, before.map(|(_, was)| was), &mut notes)?;
         match &field.doc {
             Some(doc) => notes.insert(COMMENT.to_owned(), doc.as_str().into()),
             None => notes.remove(COMMENT),
@@ -114,6 +112,11 @@ impl Writer<'_> {
                 None => format!("col-{}", uuid::Uuid::new_v4()),
             };
             notes.extend([(ID.to_owned(), id.into()), (PHYSICAL_NAME.to_owned(), physical.into())]);
+        }
+        if let Some(physical) =
+            notes.get(PHYSICAL_NAME).and_then(Json::as_str).filter(|_| self.numbers_parts).map(str::to_owned)
+        {
+            uniform::number_parts(field, &physical, &mut notes, &mut self.last_id);
         }
         notes.extend(field.padding.map(|length| (DECLARED_TYPE.to_owned(), format!("char({length})").into())));
         if field.required {
@@ -131,6 +134,54 @@ impl Writer<'_> {
             notes.insert(TYPE_CHANGES.to_owned(), [earlier.unwrap_or_default(), changes].concat().into());
         }
         Ok(json!({"name": field.name, "type": ty, "nullable": !field.required, "metadata": notes}))
+    }
+
+    /// Records a column's default, or how it is generated.
+    fn note_rules(
+        &mut self,
+        field: &Field,
+        was: Option<&Field>,
+        notes: &mut serde_json::Map<String, Json>,
+    ) -> Result<()> {
+        let has_rule = field.default_sql.is_some() || field.generated.is_some();
+        let refusal = match field.identity() {
+            _ if field.initial_default.is_some() || field.write_default.is_some() => {
+                "a Delta table keeps a default only as SQL"
+            }
+            _ if self.old.is_some() && was.is_none() && field.generated.is_some() => {
+                "a generated column cannot be added to a Delta table that exists"
+            }
+            _ if self.old.is_some() && was.is_none() && has_rule => {
+                "a Delta column cannot be added with a default, which the rows that exist would lack; add it, and then SET DEFAULT"
+            }
+            _ if field.default_sql.is_some() && field.generated.is_some() => "a generated column cannot have a default",
+            _ if field.default_sql.is_some() && field.ty == Primitive::Variant.into() => {
+                "a variant's default must be NULL"
+            }
+            _ if field.generated.is_some() && field.ty == Primitive::Variant.into() => "a variant cannot be generated",
+            Some(_) if field.ty != Primitive::Long.into() => "an identity column must be a BIGINT",
+            Some(_) if self.definition.partition_ids.contains(&field.id) => {
+                "a table cannot be partitioned by an identity column"
+            }
+            _ => "",
+        };
+        if !refusal.is_empty() && was != Some(field) {
+            return Err(Error::unsupported(refusal));
+        }
+        match &field.default_sql {
+            same if same.as_ref() == was.and_then(|was| was.default_sql.as_ref()) => {}
+            Some(sql) => {
+                self.features.insert("allowColumnDefaults");
+                notes.insert(CURRENT_DEFAULT.to_owned(), sql.as_str().into());
+            }
+            None => drop(notes.remove(CURRENT_DEFAULT)),
+        }
+        if let Some((own, feature)) = field.generated.as_ref().filter(|_| was.is_none()).map(generated::annotations) {
+            field.generation_expression().map_or(Ok(()), generated::check_functions)?;
+            self.features.insert(feature);
+            notes.extend(own.into_iter().map(|(key, value)| (key.to_owned(), value)));
+        }
+        Ok(())
     }
 
     /// `path` leads from the nearest field of a struct, which records the `changes` of type.
@@ -193,6 +244,8 @@ fn settle_properties(
         LOG_CLEANUP,
         LOG_RETENTION,
         MAPPING_MODE,
+        uniform::COMPAT_V2,
+        uniform::FORMATS,
     ];
     let known = || SWITCHES.iter().map(|(_, key)| *key).chain(own).chain(TUNING);
     let changed: Vec<_> = properties
@@ -205,7 +258,9 @@ fn settle_properties(
             }
             (Some(known), _) => drop(properties.insert(known.to_owned(), value)),
             (_, Some(feature))
-                if protocol::is_known(feature) && !feature.starts_with("iceberg") && feature != "clustering" =>
+                if protocol::is_known(feature)
+                    && !feature.starts_with("iceberg")
+                    && !["checkpointProtection", "clustering"].contains(&feature) =>
             {
                 protocol.require(feature)
             }
@@ -218,7 +273,8 @@ fn settle_properties(
         }
     }
     // These are the table's own records.
-    let records = LINEAGE_COLUMNS.into_iter().chain(TIMESTAMPS_SINCE).chain([MAX_COLUMN_ID]);
+    let records =
+        LINEAGE_COLUMNS.into_iter().chain(TIMESTAMPS_SINCE).chain([MAX_COLUMN_ID, protocol::PROTECTED_BEFORE]);
     properties.extend(records.filter_map(|key| Some((key.to_owned(), old.get(key)?.clone()))));
     let values = TableProperties(properties);
     for (feature, key) in SWITCHES {
@@ -249,18 +305,10 @@ fn check_change(old: &Snapshot, new: &Draft, mapping: Mapping) -> Result<()> {
     if !new.partition_ids.iter().eq(columns.spec().fields.iter().map(|field| &field.source_id)) {
         return refuse("a Delta table's partitioning cannot change".to_owned());
     }
-    let is_special =
-        ["icebergCompatV1", "icebergCompatV2", "clustering"].into_iter().find(|feature| old.protocol.has(feature));
-    let is_only_added_to = descendants(&columns.schema.fields).all(|was| new.schema.field(was.id).is_some());
-    if let Some(feature) = is_special.filter(|feature| {
-        if *feature == "clustering" {
-            !is_only_added_to
-        } else {
-            new.schema != columns.schema
-                || TableProperties(&new.properties).get(DELETION_VECTORS) != old.properties().get(DELETION_VECTORS)
-        }
-    }) {
-        return Err(Error::unsupported(format!("this change is not supported on a table with the feature {feature}")));
+    let is_changed = new.schema != columns.schema
+        || TableProperties(&new.properties).get(DELETION_VECTORS) != old.properties().get(DELETION_VECTORS);
+    if is_changed && old.protocol.has("icebergCompatV1") {
+        return Err(Error::unsupported("this change is not supported on a table with the feature icebergCompatV1"));
     }
     for was in descendants(&columns.schema.fields) {
         let (name, now) = (columns.schema.path_name(was.id), new.schema.field(was.id));
@@ -276,6 +324,13 @@ fn check_change(old: &Snapshot, new: &Draft, mapping: Mapping) -> Result<()> {
         }
         let is_widened = now
             .is_some_and(|now| now.ty.as_primitive() != was.ty.as_primitive() && was.ty != Primitive::Unknown.into());
+        let is_source = |sql: &str| generated::mentions(sql, &was.name);
+        let mut expressions = columns.schema.fields.iter().filter_map(Field::generation_expression);
+        if is_widened && (was.generated.is_some() || expressions.any(is_source)) {
+            return refuse(format!(
+                "column {name} cannot change its type, as it is generated or a generated column may use it"
+            ));
+        }
         if is_widened && !TableProperties(&new.properties).flag(TYPE_WIDENING, false)? {
             return refuse(format!(
                 "widening column {name} needs SET TBLPROPERTIES ('{TYPE_WIDENING}' = 'true') first"
@@ -309,6 +364,7 @@ pub(super) fn define(
     definition.schema.check_names()?;
     metadata.description = definition.properties.remove(COMMENT);
     settle_properties(&mut definition.properties, &metadata.configuration, &mut protocol)?;
+    uniform::settle(&mut definition, &mut protocol, base, is_fresh)?;
     if TableProperties(&definition.properties).flag(CHANGE_DATA_FEED, false)? {
         check_feed_names(&definition)?;
     }
@@ -329,8 +385,11 @@ pub(super) fn define(
             None => stats_columns::check(list, &definition.schema)?,
         }
     }
+    if !definition.clustering_ids.is_empty() {
+        protocol.require("clustering");
+    }
     if protocol.has("clustering") && !definition.partition_ids.is_empty() {
-        return Err(Error::unsupported("a table with liquid clustering cannot be partitioned; DROP it first"));
+        return Err(Error::unsupported("a Delta table that has or had liquid clustering cannot be partitioned"));
     }
     if let Some(field) = odd_name
         .filter(|field| mapping == Mapping::None && old.is_none_or(|old| old.columns.schema.field(field.id).is_none()))
@@ -346,6 +405,7 @@ pub(super) fn define(
         old: old.map(|old| &*old.columns),
         mapping,
         keeps_ids,
+        numbers_parts: TableProperties(&definition.properties).flag(uniform::COMPAT_V2, false)?,
         last_id,
         features: HashSet::new(),
     };
@@ -371,10 +431,23 @@ pub(super) fn define(
             metadata.configuration.entry(key.to_owned()).or_insert_with(|| format!("{start}-{}", uuid::Uuid::new_v4()));
         }
     }
-    let Some(base) = base else { return Snapshot::empty(protocol, metadata) };
-    let mut snapshot = base.redefined(protocol, metadata)?;
-    if is_fresh && snapshot.clustering.is_some() {
-        snapshot.clustering = Some(NOT_CLUSTERED.to_owned());
+    let mut snapshot = match base {
+        Some(base) => base.redefined(protocol, metadata),
+        None => Snapshot::empty(protocol, metadata),
+    }?;
+    let is_kept = old.is_some_and(|old| clustering::field_ids(old) == definition.clustering_ids);
+    if snapshot.protocol.has("clustering") && !is_kept {
+        let ids = clustering::checked(&definition.clustering_ids, &definition.schema, &snapshot.columns)?;
+        snapshot.clustering = Some(clustering::configuration(&ids, &snapshot.columns));
+    }
+    let keys = [STATS_COLUMNS, stats_columns::INDEXED_COLUMNS];
+    if !is_kept
+        || keys.iter().any(|key| old.and_then(|old| old.properties().get(key)) != snapshot.properties().get(key))
+    {
+        let (schema, properties) = (&snapshot.columns.schema, snapshot.properties());
+        clustering::field_ids(&snapshot)
+            .into_iter()
+            .try_for_each(|id| stats_columns::check_covers(id, schema, properties))?;
     }
     Ok(snapshot)
 }

@@ -26,7 +26,8 @@ impl Format for Delta {
     }
 
     fn has(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Constraints | Feature::Padding | Feature::VersionNumbers)
+        use Feature::*;
+        matches!(feature, Constraints | DefaultExpressions | GeneratedColumns | Padding | VersionNumbers)
     }
 
     fn check_property(&self, key: &str) -> Result<()> {

@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::actions::{Action, FileAction};
 use super::protocol::IN_COMMIT_TIMESTAMPS;
 use super::snapshot::Snapshot;
 use super::snapshot::only_in;
-use super::{DeltaTable, Json, log, stats};
+use super::{DeltaTable, Json, erasure, log, stats};
+use crate::error::unless_missing;
 use crate::error::{Error, Result};
+use crate::storage::MAX_CONCURRENT_REQUESTS;
 use crate::table::{Commit, FileChanges, Point, Table, Version, Versions, report};
 
 fn info(actions: &[Action]) -> &Json {
@@ -155,7 +158,7 @@ impl DeltaTable {
         let times: BTreeMap<_, _> = self.times().await?.into_iter().collect();
         let (mut before, mut changes) = (state.clone(), Vec::new());
         for (version, actions) in (from + 1..=to).zip(log::read_each(storage, root, (from + 1..=to).collect()).await?) {
-            let actions = actions.ok_or_else(|| {
+            let actions = actions.filter(|actions| !erasure::is_erased(actions)).ok_or_else(|| {
                 Error::not_found(format!(
                     "the range needs version {version}, which has left the log of table {}",
                     self.name
@@ -175,7 +178,13 @@ impl DeltaTable {
                     });
                 }
                 let timestamp_ms = times.get(&version).copied().unwrap_or_default();
-                changes.push(FileChanges { snapshot_id: version, timestamp_ms, files: files.into_values().collect() });
+                let stored = actions.iter().flat_map(|action| &action.cdc).filter(|_| !net);
+                let stored: Vec<_> = stored.map(|file| state.bind(file, storage, root)).collect();
+                let stored = stream::iter(stored).buffered(MAX_CONCURRENT_REQUESTS).map_ok(|file| file.scan);
+                // VACUUM may have taken them, and left the data files.
+                let change_files = unless_missing(stored.try_collect().await)?.unwrap_or_default();
+                let files = files.into_values().collect();
+                changes.push(FileChanges { snapshot_id: version, timestamp_ms, files, change_files });
             }
             if !net {
                 before = state.clone();

@@ -26,6 +26,10 @@ pub(super) fn commit_location(root: &str, version: i64) -> String {
     join(root, &format!("{FOLDER}/{version:020}.json"))
 }
 
+pub(super) fn checksum_location(root: &str, version: i64) -> String {
+    join(root, &format!("{FOLDER}/{version:020}.crc"))
+}
+
 /// Whether a folder holds a Delta table.
 pub(crate) async fn exists(storage: &Storage, root: &str) -> Result<bool> {
     let entries = storage.io().list(&join(root, FOLDER)).await?;

@@ -52,6 +52,7 @@ pub(super) async fn update(source: &dyn Table, folder: TableFolder) -> Result<Ar
     let definition = Draft {
         schema,
         partition_ids: Vec::new(),
+        clustering_ids: Vec::new(),
         properties,
         earlier_types: details.earlier_types,
         stored_names: Arc::clone(&details.stored_names),

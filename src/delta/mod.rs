@@ -2,13 +2,18 @@
 //! writes checkpoints; the commits are our own.
 
 mod actions;
+mod checksum;
+mod clustering;
 mod columns;
 mod commit;
 mod conflicts;
 mod declared;
 mod define;
 mod definitions;
+mod erasure;
+mod features;
 mod format;
+mod generated;
 mod history;
 #[cfg(feature = "delta")]
 mod kernel;
@@ -17,6 +22,7 @@ mod kernel;
 mod kernel;
 mod keys;
 mod log;
+mod managed;
 mod metadata_tables;
 mod mirror;
 mod partition;
@@ -27,6 +33,7 @@ mod stats;
 mod stats_columns;
 mod table;
 mod transaction;
+mod uniform;
 mod vacuum;
 mod vectors;
 

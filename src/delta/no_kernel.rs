@@ -8,7 +8,7 @@ pub(super) fn check_built() -> Result<()> {
     Err(Error::unsupported("this build has no Delta Lake; turn on the feature delta"))
 }
 
-pub(super) async fn state(_: &Storage, _root: &str, _version: Option<i64>) -> Result<(i64, Vec<Action>)> {
+pub(super) async fn state(_: &Storage, _root: &str, _version: Option<i64>) -> Result<super::snapshot::State> {
     check_built().map(|()| Default::default())
 }
 
@@ -20,6 +20,6 @@ pub(super) async fn whole_checkpoint(_: &Storage, _root: &str, _version: i64) ->
     check_built().map(|()| None)
 }
 
-pub(super) async fn checkpoint(_: &Storage, _root: &str, _version: i64) -> Result<()> {
+pub(super) async fn checkpoint(_: &Storage, _root: &str, _version: i64, _forgets_removes: bool) -> Result<()> {
     check_built()
 }

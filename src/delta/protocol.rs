@@ -14,6 +14,7 @@ pub(super) const DELETION_VECTORS: &str = "delta.enableDeletionVectors";
 pub(super) const IN_COMMIT_TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
 pub(super) const MAPPING_MODE: &str = "delta.columnMapping.mode";
 pub(super) const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
+pub(super) const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 pub(super) const ROW_TRACKING: &str = "delta.enableRowTracking";
 pub(super) const TYPE_WIDENING: &str = "delta.enableTypeWidening";
 /// They name the hidden columns for a row's id and for its commit version.
@@ -40,7 +41,8 @@ const LEGACY: [(&str, i32); 7] = [
     ("columnMapping", 5),
     ("identityColumns", 6),
 ];
-const FOR_READERS: [&str; 11] = [
+const FOR_READERS: [&str; 12] = [
+    "catalogManaged",
     "columnMapping",
     "deletionVectors",
     "timestampNtz",
@@ -53,8 +55,9 @@ const FOR_READERS: [&str; 11] = [
     "variantType",
     "variantType-preview",
 ];
-const FOR_WRITERS: [&str; 8] = [
+const FOR_WRITERS: [&str; 9] = [
     "allowColumnDefaults",
+    "checkpointProtection",
     "clustering",
     "domainMetadata",
     "icebergCompatV1",
@@ -103,6 +106,26 @@ impl Protocol {
         let implied = LEGACY.iter().filter(|(_, since)| (*since..7).contains(&self.min_writer_version));
         let listed = self.reader_features.iter().chain(&self.writer_features).flatten();
         implied.map(|(name, _)| *name).chain(listed.map(String::as_str)).collect()
+    }
+
+    /// The lowest protocol that lists just these features.
+    pub fn with_only(features: BTreeSet<&str>) -> Self {
+        let legacy = |min_writer_version| Self {
+            min_reader_version: 1 + min_writer_version / 5,
+            min_writer_version,
+            ..Self::default()
+        };
+        if let Some(same) = (2..7).map(legacy).find(|legacy| legacy.features() == features) {
+            return same;
+        }
+        let all: BTreeSet<_> = features.into_iter().map(str::to_owned).collect();
+        let for_readers: BTreeSet<_> = all.iter().filter(|own| FOR_READERS.contains(&own.as_str())).cloned().collect();
+        let min_reader_version = match for_readers.iter().any(|own| own != "columnMapping") {
+            true => 3,
+            false => 1 + i32::from(!for_readers.is_empty()),
+        };
+        let reader_features = Some(for_readers).filter(|_| min_reader_version == 3);
+        Self { min_reader_version, min_writer_version: 7, reader_features, writer_features: Some(all) }
     }
 
     /// A feature's preview counts as the feature.
@@ -157,6 +180,11 @@ impl Protocol {
             unknown.or((self.min_writer_version > 7).then(|| format!("writer version {}", self.min_writer_version)));
         need.map(|need| format!("it needs {need}, which is not supported"))
     }
+}
+
+/// The log of a catalog-managed table may lack its newest commits.
+pub(super) fn needs_its_catalog() -> Error {
+    Error::unsupported("it has the feature catalogManaged, so it can be used only through its catalog")
 }
 
 /// A property such as `interval 7 days`, in milliseconds.

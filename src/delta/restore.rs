@@ -6,13 +6,12 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::actions::FileAction;
-use super::columns::PHYSICAL_NAME;
 use super::commit::{Edit, Purpose, Staged, TIMESTAMPS_SINCE};
 use super::protocol::{IN_COMMIT_TIMESTAMPS, LINEAGE_COLUMNS, MAX_COLUMN_ID, ROW_TRACKING};
 use super::snapshot::only_in;
 use super::snapshot::{NOT_CLUSTERED, Snapshot};
 use super::vacuum::announced_cutoff;
-use super::{DeltaTable, Json, log, stats};
+use super::{DeltaTable, generated, log, stats};
 use crate::error::{Error, Result};
 use crate::storage::location::below;
 use crate::table::{Change, GC_ENABLED, MIRROR_LOCATION, Operation, Predicate, Table};
@@ -52,11 +51,12 @@ impl DeltaTable {
         edit.adds = adds.collect::<Result<_>>()?;
         self.check_not_vacuumed(&edit.adds, old.version).await?;
         let mut metadata = (*old.metadata).clone();
-        metadata.schema_string = with_identity_marks(&metadata.schema_string, &now.metadata.schema_string)?;
-        let lasting = [MAX_COLUMN_ID, IN_COMMIT_TIMESTAMPS, MIRROR_LOCATION, GC_ENABLED]
-            .into_iter()
-            .chain(TIMESTAMPS_SINCE)
-            .chain(LINEAGE_COLUMNS);
+        metadata.schema_string = generated::with_marks_of(&metadata.schema_string, &now.metadata.schema_string)?;
+        let lasting =
+            [MAX_COLUMN_ID, super::protocol::PROTECTED_BEFORE, IN_COMMIT_TIMESTAMPS, MIRROR_LOCATION, GC_ENABLED]
+                .into_iter()
+                .chain(TIMESTAMPS_SINCE)
+                .chain(LINEAGE_COLUMNS);
         for key in lasting {
             metadata.configuration.remove(key);
             metadata.configuration.extend(now.properties().get(key).map(|value| (key.to_owned(), value.to_owned())));
@@ -124,26 +124,4 @@ impl DeltaTable {
         }
         Ok(())
     }
-}
-
-/// The schema `then`, with the high-water marks of identity columns as they are `now`. Lower ones would hand out
-/// values a second time.
-fn with_identity_marks(then: &str, now: &str) -> Result<String> {
-    const MARK: &str = "delta.identity.highWaterMark";
-    if !now.contains(MARK) {
-        return Ok(then.to_owned());
-    }
-    let parse = |text| serde_json::from_str::<Json>(text).map_err(Error::invalid);
-    let stored_name = |field: &Json| field["metadata"].get(PHYSICAL_NAME).unwrap_or(&field["name"]).clone();
-    let (mut then, now) = (parse(then)?, parse(now)?);
-    for field in then["fields"].as_array_mut().into_iter().flatten() {
-        let current =
-            now["fields"].as_array().into_iter().flatten().find(|other| stored_name(other) == stored_name(field));
-        let step = field["metadata"]["delta.identity.step"].as_i64();
-        if let Some((mark, step)) = current.and_then(|current| current["metadata"][MARK].as_i64()).zip(step) {
-            let old = field["metadata"][MARK].as_i64().unwrap_or(mark);
-            field["metadata"][MARK] = if step < 0 { mark.min(old) } else { mark.max(old) }.into();
-        }
-    }
-    Ok(then.to_string())
 }

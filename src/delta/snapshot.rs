@@ -45,6 +45,15 @@ pub(super) struct Snapshot {
     pub zone: Arc<str>,
 }
 
+/// What replaying the log gives.
+#[derive(Default)]
+pub(super) struct State {
+    pub version: i64,
+    /// The protocol and the metadata in one action, and then the domains.
+    pub definition: Vec<Action>,
+    pub files: Vec<Arc<FileAction>>,
+}
+
 /// The newest snapshot that the engine has seen, and the mark of its commit file, which changes if
 /// the table is made anew.
 struct Newest {
@@ -112,7 +121,7 @@ impl Snapshot {
     }
 
     pub async fn load(storage: &Storage, root: &str, version: Option<i64>) -> Result<Self> {
-        let (version, actions) = kernel::state(storage, root, version).await?;
+        let State { version, definition: actions, files } = kernel::state(storage, root, version).await?;
         let definition = actions.first().and_then(|first| first.protocol.clone().zip(first.meta_data.clone()));
         let (protocol, metadata) = definition.ok_or_else(|| Error::invalid("its log has no metadata"))?;
         if metadata.format["provider"] != "parquet" {
@@ -121,19 +130,28 @@ impl Snapshot {
                 metadata.format["provider"]
             )));
         }
-        Ok(Self { version, ..Self::empty(protocol, metadata)?.with_files(&actions, storage, root).await? })
+        let mut snapshot =
+            Self { version, ..Self::empty(protocol, metadata)?.with_files(&actions, storage, root).await? };
+        snapshot.files = snapshot.bind_all(files, storage, root).await?;
+        Ok(snapshot)
     }
 
-    /// Reads only the commits since the engine last looked, if it can.
-    pub async fn newest(storage: &Storage, root: &str) -> Result<Arc<Self>> {
+    /// Reads only the commits since the engine last looked, if it can. `ratified` is the newest version by the word of
+    /// the table's catalog, if that has a say.
+    pub async fn newest(storage: &Storage, root: &str, ratified: Option<i64>) -> Result<Arc<Self>> {
         let slot = storage.cache_slot::<Newest>(root, "");
         let mark = async |version| storage.io().version(&log::commit_location(root, version)).await;
         let mut caught_up = None;
+        let read = async |version: i64| match ratified {
+            Some(last) if version > last => Ok(None),
+            _ => log::read(storage, root, version).await,
+        };
+        let is_right = |snapshot: &Arc<Self>| ratified.is_none_or(|last| last == snapshot.version);
         if let Some(newest) = slot.get() {
             let known = Arc::clone(&newest.snapshot);
-            let (now, mut next) = futures::try_join!(mark(known.version), log::read(storage, root, known.version + 1))?;
+            let (now, mut next) = futures::try_join!(mark(known.version), read(known.version + 1))?;
             let mut snapshot = Some(Arc::clone(&known)).filter(|_| now.as_ref() == Some(&newest.mark));
-            if next.is_none() && snapshot.is_some() {
+            if next.is_none() && snapshot.as_ref().is_some_and(is_right) {
                 return Ok(known);
             }
             for _ in 0..MAX_COMMITS_TO_CATCH_UP {
@@ -141,15 +159,15 @@ impl Snapshot {
                 let Some(actions) = next.take().filter(|actions| !redefines(actions)) else { break };
                 let Some(last) = snapshot.take() else { break };
                 snapshot = Some(Arc::new(last.after(&actions, storage, root).await?));
-                next = log::read(storage, root, last.version + 2).await?;
+                next = read(last.version + 2).await?;
                 if next.is_none() {
                     caught_up = snapshot.take();
                 }
             }
         }
-        let snapshot = match caught_up {
+        let snapshot = match caught_up.filter(is_right) {
             Some(snapshot) => snapshot,
-            None => Arc::new(Self::load(storage, root, None).await?),
+            None => Arc::new(Self::load(storage, root, ratified).await?),
         };
         if let Some(mark) = mark(snapshot.version).await? {
             slot.put(Newest { snapshot: Arc::clone(&snapshot), mark }, snapshot.memory_size());
@@ -180,8 +198,7 @@ impl Snapshot {
                     && removed.get(&*file.scan.path).is_none_or(|vector| id(vector) != id(&file.add.deletion_vector))
             });
         }
-        let binds: Vec<_> = adds().map(|add| self.bind(add, storage, root)).collect();
-        let added: Vec<_> = stream::iter(binds).buffered(MAX_CONCURRENT_REQUESTS).try_collect().await?;
+        let added = self.bind_all(adds().cloned().map(Arc::new).collect(), storage, root).await?;
         self.files.extend(added);
         for domain in actions.iter().filter_map(|action| action.domain_metadata.as_ref()) {
             if domain.domain == ROW_TRACKING_DOMAIN {
@@ -194,13 +211,29 @@ impl Snapshot {
         Ok(self)
     }
 
+    /// Only a file whose statistics lack its row count is opened.
+    async fn bind_all(&self, adds: Vec<Arc<FileAction>>, storage: &Storage, root: &str) -> Result<Vec<LiveFile>> {
+        let counts: Vec<_> = adds.iter().map(|add| stats::record_count(add)).collect();
+        let uncounted = adds.iter().zip(&counts).filter(|(_, count)| count.is_none());
+        let reads: Vec<_> = uncounted.map(|(add, _)| count_rows(add, storage, root)).collect();
+        let read: Vec<_> = stream::iter(reads).buffered(MAX_CONCURRENT_REQUESTS).try_collect().await?;
+        let mut read = read.into_iter();
+        let bind =
+            |(add, count): (_, Option<u64>)| self.bind_counted(add, count.or_else(|| read.next()).unwrap_or(0), root);
+        adds.into_iter().zip(counts).map(bind).collect()
+    }
+
     pub async fn bind(&self, add: &FileAction, storage: &Storage, root: &str) -> Result<LiveFile> {
-        let (path, size): (Arc<str>, _) = (location_of(&add.path, root)?.into(), add.size.unwrap_or(0));
         let record_count = match stats::record_count(add) {
             Some(count) => count,
-            None => Box::pin(row_count(storage, &path, size)).await?,
+            None => count_rows(add, storage, root).await?,
         };
-        let (add, columns, about) = (Arc::new(add.clone()), Arc::clone(&self.columns), || format!("file {path}"));
+        self.bind_counted(Arc::new(add.clone()), record_count, root)
+    }
+
+    fn bind_counted(&self, add: Arc<FileAction>, record_count: u64, root: &str) -> Result<LiveFile> {
+        let (path, size): (Arc<str>, _) = (location_of(&add.path, root)?.into(), add.size.unwrap_or(0));
+        let (columns, about) = (Arc::clone(&self.columns), || format!("file {path}"));
         let scan = ScanFile {
             size,
             record_count,
@@ -219,6 +252,10 @@ impl Snapshot {
         };
         Ok(LiveFile { add, scan: Arc::new(scan) })
     }
+}
+
+async fn count_rows(add: &FileAction, storage: &Storage, root: &str) -> Result<u64> {
+    Box::pin(row_count(storage, &location_of(&add.path, root)?.into(), add.size.unwrap_or(0))).await
 }
 
 pub(super) fn redefines(actions: &[Action]) -> bool {

@@ -10,6 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::actions::FileAction;
 use super::columns::Columns;
+use super::generated;
 use super::partition::{format_value, parse_value};
 use crate::error::{Error, Result};
 use crate::table::schema::struct_path;
@@ -101,7 +102,14 @@ impl FileStats for Stats {
             return known.clone();
         }
         let all = parsed.take().or_else(|| serde_json::from_str(self.add.stats.as_ref()?).ok());
-        let stats = all.as_ref().and_then(|all| self.read(column, all)).unwrap_or_default();
+        let mut stats = all.as_ref().and_then(|all| self.read(column, all)).unwrap_or_default();
+        if stats.lower.is_none()
+            && stats.upper.is_none()
+            && let Some(field) = self.columns.schema.field(column.id)
+            && let Some((lower, upper)) = generated::bounds_from_partition(field, &self.add, &self.columns)
+        {
+            stats = stats.with_bounds(Some(lower), Some(upper));
+        }
         columns.insert(column.id, stats.clone());
         *parsed = all.filter(|_| columns.len() >= MAX_PARSES);
         stats
@@ -115,6 +123,10 @@ impl FileStats for Stats {
         }
         let bounds = self.add.stats.as_ref().and_then(|stats| serde_json::from_str::<Bounds>(stats).ok());
         bounds.is_some_and(|bounds| bounds.are_tight.unwrap_or(true))
+    }
+
+    fn is_clustered(&self) -> bool {
+        self.add.clustering_provider.is_some()
     }
 
     fn column_size(&self, _id: i32) -> Option<u64> {

@@ -2,8 +2,10 @@
 //! is no column, so the list must follow every change of the schema.
 
 use crate::error::{Error, Result};
-use crate::table::Schema;
-use crate::table::schema::path_to;
+use crate::table::schema::{descendants, path_to, struct_path};
+use crate::table::{Field, Schema, TableProperties, Type};
+
+pub(super) const INDEXED_COLUMNS: &str = "delta.dataSkippingNumIndexedCols";
 
 pub(super) const STATS_COLUMNS: &str = "delta.dataSkippingStatsColumns";
 
@@ -46,6 +48,29 @@ pub(super) fn check(list: &str, schema: &Schema) -> Result<()> {
         ))),
         None => Ok(()),
     }
+}
+
+/// Fails unless Spark writes statistics for a column that the table is to be clustered by.
+pub(super) fn check_covers(id: i32, schema: &Schema, properties: TableProperties) -> Result<()> {
+    let is_covered = match properties.get(STATS_COLUMNS) {
+        Some(list) => {
+            let path = path_to(&schema.fields, id).unwrap_or_default();
+            parse(list).iter().filter_map(|parts| find(schema, parts)).any(|own| path.iter().any(|step| step.id == own))
+        }
+        None => {
+            let is_leaf = |field: &&Field| {
+                !matches!(field.ty, Type::Struct(_)) && struct_path(&schema.fields, field.id).is_some()
+            };
+            let count = usize::try_from(properties.number::<i64>(INDEXED_COLUMNS)?.unwrap_or(32)).unwrap_or(usize::MAX);
+            descendants(&schema.fields).filter(is_leaf).take(count).any(|field| field.id == id)
+        }
+    };
+    is_covered.then_some(()).ok_or_else(|| {
+        let name = schema.path_name(id);
+        Error::invalid(format!(
+            "a clustering column needs statistics, so the property {STATS_COLUMNS} must list {name}"
+        ))
+    })
 }
 
 /// The list with the names that its columns have in `new`, and without those that were dropped.

@@ -6,9 +6,9 @@ use async_trait::async_trait;
 
 use super::columns::Mapping;
 use super::commit::Staged;
-use super::protocol::{APPEND_ONLY, CHANGE_DATA_FEED, DELETION_VECTORS};
+use super::protocol::{APPEND_ONLY, DELETION_VECTORS};
 use super::snapshot::Snapshot;
-use super::{kernel, log, vectors};
+use super::{clustering, erasure, kernel, log, managed, vectors};
 use crate::error::{Context, Error, Result};
 use crate::storage::{Storage, Written};
 use crate::table::{
@@ -38,6 +38,9 @@ pub(crate) struct DeltaTable {
 impl DeltaTable {
     pub async fn open(name: String, mut folder: TableFolder) -> Result<Self> {
         folder.storage = folder.storage.metered();
+        if folder.ratifier.is_some() {
+            folder.storage = folder.storage.with_stand_ins();
+        }
         let snapshot = newest(&folder).await.context(|| format!("table {name}"))?;
         Ok(Self::new(name, folder, snapshot))
     }
@@ -93,7 +96,11 @@ impl DeltaTable {
             newest if !(0..=newest).contains(&version) => return Err(missing(format!("its newest is {newest}"))),
             newest if version == newest && self.context.transaction.is_none() => Arc::clone(&self.snapshot),
             _ => match Snapshot::load(self.storage(), self.root(), Some(version)).await {
-                Err(_) if log::read(self.storage(), self.root(), 0).await?.is_none() => {
+                Err(_)
+                    if log::read(self.storage(), self.root(), 0)
+                        .await?
+                        .is_none_or(|first| erasure::is_erased(&first)) =>
+                {
                     return Err(missing("its log no longer goes back that far".to_owned()));
                 }
                 loaded => Arc::new(loaded.context(|| format!("table {}", self.name))?).in_zone(&self.zone)?,
@@ -110,8 +117,13 @@ impl DeltaTable {
     }
 }
 
-async fn newest(TableFolder { root, storage, .. }: &TableFolder) -> Result<Arc<Snapshot>> {
-    match Snapshot::newest(storage, root).await {
+async fn newest(folder: &TableFolder) -> Result<Arc<Snapshot>> {
+    let TableFolder { root, storage, ratifier, .. } = folder;
+    if let Some(ratifier) = ratifier {
+        return managed::newest(folder, &**ratifier).await;
+    }
+    match Snapshot::newest(storage, root, None).await {
+        Ok(snapshot) if snapshot.protocol.has(managed::FEATURE) => Err(super::protocol::needs_its_catalog()),
         Err(_) if !log::exists(storage, root).await? => {
             Err(Error::not_found(format!("no Delta table at {root}: expected a folder with {}/ in it", log::FOLDER)))
         }
@@ -170,6 +182,7 @@ impl Table for DeltaTable {
             versions: [protocol.min_reader_version, protocol.min_writer_version],
             features: protocol.features().into_iter().map(str::to_owned).collect(),
             spec: Arc::clone(self.snapshot.columns.spec()),
+            clustering: clustering::field_ids(&self.snapshot),
             earlier_types: self.snapshot.columns.widenings(),
             has_changed_names: false,
             stored_names: Arc::clone(&self.snapshot.columns.stored),
@@ -205,6 +218,7 @@ impl Table for DeltaTable {
             self.is_pinned.then(|| "an earlier version cannot change".to_owned()),
             source.map(|source| format!("it is a mirror of {source}")),
             self.snapshot.protocol.obstacle(),
+            self.catalog_obstacle(),
         ];
         let refusal = |reason| Err(Error::unsupported(format!("table {} is read-only: {reason}", self.name)));
         kernel::check_built().and(reasons.into_iter().flatten().next().map_or(Ok(()), refusal))
@@ -230,13 +244,6 @@ impl Table for DeltaTable {
         // A MERGE may only insert, and is judged at its commit.
         if command != RowCommand::Merge {
             self.check_may_remove_rows()?;
-        }
-        if self.snapshot.is_on("changeDataFeed", CHANGE_DATA_FEED) {
-            let command = command.keyword();
-            return Err(Error::unsupported(format!(
-                "{command} is not supported on table {}, which has the change data feed on",
-                self.name
-            )));
         }
         let has_vectors = self.snapshot.is_on("deletionVectors", DELETION_VECTORS);
         Ok(if has_vectors { WriteMode::MergeOnRead } else { WriteMode::CopyOnWrite })

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::actions::FileAction;
+use super::columns::Columns;
 use super::commit::Edit;
 use super::snapshot::{Snapshot, only_in};
 use super::{DeltaTable, conflicts, log};
@@ -62,7 +63,11 @@ impl Transactional for DeltaTable {
         }
         let edit = self.edit_for(&self.snapshot, change)?;
         let actions = self.file_actions(&self.snapshot, &edit)?;
-        let view = Snapshot::clone(&self.snapshot).with_files(&actions, self.storage(), self.root()).await?;
+        let mut view = Snapshot::clone(&self.snapshot).with_files(&actions, self.storage(), self.root()).await?;
+        if !edit.identity_marks.is_empty() {
+            view.metadata = Arc::new(self.metadata_with_marks(&edit)?);
+            view.columns = Arc::new(Columns::of(&view.metadata, &view.protocol)?);
+        }
         let follows_a_step = !Arc::ptr_eq(&self.snapshot, &first_seen.downcast::<Self>()?.snapshot);
         Ok(Preview {
             table: Arc::new(self.with_snapshot(Arc::new(view))),
@@ -97,11 +102,8 @@ impl Transactional for DeltaTable {
         // The reads have been checked, but other writers must still see that this is no blind append.
         let reads = participant.reads.iter().map(|(_, filter)| filter.clone());
         edit.read_filter = Predicate::any(reads.chain([edit.read_filter]));
-        let outcome = table.publish(head, &edit).await?;
-        if outcome == CommitOutcome::Committed {
-            table.finish(head.version + 1).await?;
-        }
-        Ok(outcome)
+        let Some(checksum) = table.publish(head, &edit).await? else { return Ok(CommitOutcome::LostRace) };
+        table.finish(head.version + 1, &edit, &checksum).await.map(|()| CommitOutcome::Committed)
     }
 }
 
@@ -119,6 +121,27 @@ impl DeltaTable {
         let mut edit = Edit::new("TRANSACTION", Predicate::any(replaced));
         edit.removes = only_in(base, view).into_iter().cloned().collect();
         edit.adds = only_in(view, base).into_iter().map(|file| FileAction::clone(&file.add)).collect();
+        edit.identity_marks = participant.steps.iter().flat_map(|step| step.change.identity_marks.clone()).collect();
+        let is_empty = |change: &&Change| {
+            change.new_files().next().is_none()
+                && change.removed_files.is_empty()
+                && !matches!(change.operation, Operation::Overwrite(_))
+        };
+        let changes: Vec<_> =
+            participant.steps.iter().map(|step| &step.change).filter(|change| !is_empty(change)).collect();
+        match changes[..] {
+            [only] => edit.change_files = self.edit_for(base, only)?.change_files,
+            // A version's changes have no order, so those of several steps cannot be put together. Readers can tell
+            // plain inserts and deletes from the data files, but not updated rows or copied ones.
+            _ if changes.iter().any(|change| !change.change_files.is_empty() && !change.added_files.is_empty()) => {
+                return Err(Error::unsupported(format!(
+                    "table {} has a change data feed, so a statement that updates or copies its rows must be the \
+                     only write of its transaction; nothing was committed",
+                    self.name()
+                )));
+            }
+            _ => {}
+        }
         if head.version == base.version {
             return Ok(edit);
         }

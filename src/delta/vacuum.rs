@@ -9,20 +9,22 @@ use serde_json::json;
 
 use super::actions::{Action, FileAction};
 use super::commit::{Edit, Purpose};
-use super::protocol::duration;
-use super::{DeltaTable, kernel, log, now_ms};
+use super::protocol::{CHANGE_DATA_FEED, PROTECTED_BEFORE, duration};
+use super::{DeltaTable, clustering, kernel, log, now_ms, uniform};
 use crate::error::{Error, Result};
 use crate::storage::location::{Spelling, below, canonical, join, split};
 use crate::storage::{FileEntry, Links};
 use crate::table::folder::{is_hidden, is_metadata_file};
 use crate::table::{
-    MIN_ORPHAN_AGE_MS, MIRROR_LOCATION, MetadataHealth, MetricsMode, Predicate, Table, Upkeep, Vacuum, WriteSettings,
+    Features, History, MIN_ORPHAN_AGE_MS, MIRROR_LOCATION, MetadataHealth, MetricsMode, Predicate, Table, Upkeep,
+    Vacuum, WriteSettings,
 };
 
 pub(super) const FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
 pub(super) const LOG_RETENTION: &str = "delta.logRetentionDuration";
 pub(super) const LOG_CLEANUP: &str = "delta.enableExpiredLogCleanup";
 
+const CHANGE_FOLDER: &str = "_change_data";
 const OPERATION: &str = "VACUUM START";
 const CUTOFF: &str = "removedUntil";
 
@@ -32,21 +34,38 @@ pub(super) fn announced_cutoff(actions: &[Action]) -> Option<i64> {
     info["operationParameters"][CUTOFF].as_str()?.parse().ok()
 }
 
+/// Once this is in the log, no RESTORE takes these files.
+pub(super) fn announcement(files: &[String], cutoff: i64) -> Edit {
+    Edit {
+        parameters: json!({CUTOFF: cutoff.to_string()}),
+        changes_data: false,
+        is_wanted_empty: true,
+        purpose: Purpose::Vacuum(Arc::new(files.iter().cloned().collect())),
+        ..Edit::new(OPERATION, Predicate::False)
+    }
+}
+
 /// What a VACUUM would delete.
-struct PlannedVacuum {
+pub(super) struct PlannedVacuum {
     /// The version that the files were held against.
-    table: DeltaTable,
+    pub table: DeltaTable,
     cutoff: i64,
     /// Those that the log names, and no version since the cutoff needs.
-    removed: Vec<String>,
-    orphans: Vec<FileEntry>,
+    pub removed: Vec<String>,
+    pub orphans: Vec<FileEntry>,
+    /// These stay, since a writer may be about to commit them.
+    pub young_orphans: Vec<FileEntry>,
     logs: Vec<String>,
 }
 
 impl PlannedVacuum {
     /// The kind and the location of each file.
     fn listing(&self) -> Vec<(&'static str, String)> {
-        let kind = |file: &str| if file.ends_with(".bin") { "deletion vector" } else { "data file" };
+        let kind = |file: &str| match file.split('/').any(|name| name == CHANGE_FOLDER) {
+            true => "change file",
+            false if file.ends_with(".bin") => "deletion vector",
+            false => "data file",
+        };
         let removed = self.removed.iter().map(|file| (kind(file), file.clone()));
         let mut files: Vec<_> =
             removed.chain(self.orphans.iter().map(|file| ("orphan", file.location.clone()))).collect();
@@ -59,13 +78,7 @@ impl PlannedVacuum {
     async fn delete(&self) -> Result<()> {
         let storage = self.table.storage();
         if !self.removed.is_empty() {
-            // Once this is in the log, no RESTORE takes these files.
-            let announcement = Edit {
-                parameters: json!({CUTOFF: self.cutoff.to_string()}),
-                changes_data: false,
-                purpose: Purpose::Vacuum(Arc::new(self.removed.iter().cloned().collect())),
-                ..Edit::new(OPERATION, Predicate::False)
-            };
+            let announcement = announcement(&self.removed, self.cutoff);
             self.table.commit_edit(|_| Ok(announcement.clone())).await?;
         }
         let files = self.removed.iter().chain(self.orphans.iter().map(|file| &file.location));
@@ -112,7 +125,7 @@ impl Needs {
 impl DeltaTable {
     /// The files in the table's folder, and then what the log needs, so that whatever was committed meanwhile is known.
     async fn survey(&self) -> Result<(Vec<FileEntry>, Needs, Self)> {
-        self.check_writable()?;
+        self.check_writable().and(self.check_may_maintain())?;
         self.properties().check_owns_files(&self.name)?;
         if let Some(entry) = &self.folder.entry
             && entry.is_shared(self.root()).await?
@@ -138,7 +151,7 @@ impl DeltaTable {
     }
 
     /// `retain_ms` does not shorten the wait for a file that the log doesn't name, which may be a running writer's.
-    async fn find_unneeded(&self, retain_ms: Option<i64>) -> Result<PlannedVacuum> {
+    pub(super) async fn find_unneeded(&self, retain_ms: Option<i64>) -> Result<PlannedVacuum> {
         let (listed, needs, table) = self.survey().await?;
         let retain_ms = retain_ms.map_or_else(|| duration(table.properties(), FILE_RETENTION, 7), Ok)?;
         let (now, folder, columns) = (now_ms(), canonical(self.root())?, &table.snapshot.columns);
@@ -148,8 +161,8 @@ impl DeltaTable {
             .flat_map(|field| [field.name.clone(), columns.physical_name(field.source_id).to_owned()])
             .collect();
         // UniForm keeps Iceberg's metadata of this same table in `metadata`.
-        let has_uniform = table.snapshot.protocol.features().iter().any(|feature| feature.starts_with("icebergCompat"));
-        let (mut removed, mut orphans) = (Vec::new(), Vec::new());
+        let has_uniform = uniform::has_feature(&table.snapshot.protocol);
+        let (mut removed, mut orphans, mut young_orphans) = (Vec::new(), Vec::new(), Vec::new());
         for file in listed {
             let names: Vec<_> = below(&folder, &file.location).unwrap_or_default().split('/').collect();
             let name = names.last().copied().unwrap_or_default();
@@ -164,12 +177,14 @@ impl DeltaTable {
                 Some(until) if *until > cutoff => {}
                 Some(_) => removed.push(file.location),
                 None if is_uniform
-                    || names.iter().any(|name| is_hidden(name, &partitions) && *name != "_change_data") => {}
-                None if file.modified_ms >= now.saturating_sub(retain_ms.max(MIN_ORPHAN_AGE_MS)) => {}
+                    || names.iter().any(|name| is_hidden(name, &partitions) && *name != CHANGE_FOLDER) => {}
+                None if file.modified_ms >= now.saturating_sub(retain_ms.max(MIN_ORPHAN_AGE_MS)) => {
+                    young_orphans.push(file)
+                }
                 None => orphans.push(file),
             }
         }
-        Ok(PlannedVacuum { logs: table.expired_log().await?, table, cutoff, removed, orphans })
+        Ok(PlannedVacuum { logs: table.expired_log().await?, table, cutoff, removed, orphans, young_orphans })
     }
 
     /// How many versions the log has, and how many of those VACUUM would take out of it.
@@ -194,9 +209,12 @@ impl DeltaTable {
             Some(newest) => kernel::whole_checkpoint(self.storage(), self.root(), newest).await?,
             None => None,
         };
-        let Some(kept) = kept else { return Ok(Vec::new()) };
-        let doomed: Vec<_> =
-            files.into_iter().filter(|file| file.version < kept).map(|file| file.entry.location).collect();
+        // The checkpoints that hide a dropped feature can go only with all the commits behind them, and after those.
+        let protected = self.properties().number::<i64>(PROTECTED_BEFORE)?;
+        let Some(kept) = kept.filter(|kept| protected.is_none_or(|end| *kept >= end)) else { return Ok(Vec::new()) };
+        let mut doomed: Vec<_> = files.into_iter().filter(|file| file.version < kept).collect();
+        doomed.sort_by_key(|file| protected.is_some() && file.ending.starts_with(".checkpoint."));
+        let doomed: Vec<_> = doomed.into_iter().map(|file| file.entry.location).collect();
         if !doomed.is_empty() {
             // The checkpoint will be all there is, so it must be readable.
             kernel::state(self.storage(), self.root(), Some(kept)).await?;
@@ -220,6 +238,11 @@ impl Upkeep for DeltaTable {
             target_file_bytes: properties
                 .parse("delta.targetFileSize", "a size", parse_size)?
                 .unwrap_or(usual.target_file_bytes),
+            change_folder: self
+                .snapshot
+                .is_on("changeDataFeed", CHANGE_DATA_FEED)
+                .then(|| join(self.root(), CHANGE_FOLDER)),
+            clustering: clustering::field_ids(&self.snapshot),
             default_metrics: MetricsMode::Truncate(32),
             stored_names: Arc::clone(&columns.stored),
             refuses_empty_partition_values: true,
@@ -231,12 +254,33 @@ impl Upkeep for DeltaTable {
     /// It has no manifests, and its old versions are in no reader's way.
     async fn metadata_health(&self) -> Result<MetadataHealth> {
         let (snapshots, expirable_snapshots) = self.version_counts().await?;
-        let may_vacuum = self.check_writable().is_ok();
+        let may_vacuum = self.check_writable().and(self.check_may_maintain()).is_ok();
         Ok(MetadataHealth { snapshots, expirable_snapshots, may_vacuum, ..MetadataHealth::default() })
     }
 
     async fn plan_vacuum(&self, retain_ms: Option<i64>) -> Result<Box<dyn Vacuum>> {
         Ok(Box::new(self.find_unneeded(retain_ms).await?))
+    }
+
+    async fn files_with_dropped_columns(&self) -> Result<Vec<Arc<str>>> {
+        self.find_files_with_dropped_columns().await
+    }
+
+    fn check_may_compact(&self) -> Result<()> {
+        self.check_may_maintain()
+    }
+
+    fn mirror_folders(&self) -> Vec<String> {
+        let own = uniform::is_on(&self.snapshot).then(|| self.root());
+        self.properties().get(MIRROR_LOCATION).into_iter().chain(own).map(str::to_owned).collect()
+    }
+
+    fn as_features(&self) -> Option<&dyn Features> {
+        Some(self)
+    }
+
+    fn as_history(&self) -> Option<&dyn History> {
+        Some(self)
     }
 
     /// The files in its folder that the log names, and then the log.
@@ -251,7 +295,9 @@ impl Upkeep for DeltaTable {
         let (mut logs, files): (Vec<_>, Vec<_>) =
             listed.into_iter().map(|file| file.location).partition(|file| below(&log, file).is_some());
         logs.sort();
-        Ok(files.into_iter().filter(|file| needs.until.contains_key(file)).chain(logs).collect())
+        let iceberg = canonical(&join(self.root(), "metadata"))?;
+        let is_uniform = |file: &str| uniform::has_feature(&self.snapshot.protocol) && below(&iceberg, file).is_some();
+        Ok(files.into_iter().filter(|file| needs.until.contains_key(file) || is_uniform(file)).chain(logs).collect())
     }
 
     async fn purge(&self, files: Vec<String>) {

@@ -35,6 +35,8 @@ pub(crate) fn default_value(field: &Field, zone: &str) -> Result<Expr> {
     let data_type = field.ty.to_arrow(zone);
     match &field.write_default {
         Some(default) => Ok(lit(default.cast_to(&data_type)?)),
+        // The value is generated once the whole row is known.
+        None if field.generated.is_some() => Ok(lit(ScalarValue::try_new_null(&data_type)?)),
         None if field.default_sql.is_some() => Err(Error::unsupported(format!(
             "column {} needs a value here, since its default is an expression",
             field.name

@@ -131,7 +131,7 @@ fn clause_row(target: &Target, action: &ClauseAction) -> Result<Vec<Expr>> {
     }
 }
 
-fn null_column(target: &Target, index: usize) -> Result<Expr> {
+pub(super) fn null_column(target: &Target, index: usize) -> Result<Expr> {
     Ok(lit(match target.fields().get(index) {
         Some(field) => ScalarValue::try_new_null(&field.ty.to_arrow(target.zone()))?,
         None => ScalarValue::Int64(None),

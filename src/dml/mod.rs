@@ -5,6 +5,7 @@
 //! hands its own DELETE and UPDATE hooks, which can be empty when the condition was not.
 
 mod assign;
+mod generate;
 mod merge;
 mod nested;
 mod sink;
@@ -12,12 +13,15 @@ mod target;
 
 use std::sync::Arc;
 
+use datafusion::common::ScalarValue;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::physical_expr::PhysicalExpr;
 
 pub(crate) use assign::{assign, default_value};
+pub(crate) use generate::generating;
 pub(crate) use merge::{Clause, ClauseAction, Matching, merge};
 pub(crate) use nested::with_field;
 pub(crate) use sink::{followed_by, on_top, written_table};
@@ -25,10 +29,10 @@ pub(crate) use target::Target;
 #[cfg(feature = "distributed")]
 pub(crate) use {assign::Assign, nested::WithField};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::scan::Provider;
 use crate::table::ReadLog;
-use crate::table::{Operation, Predicate, RowCommand, ScanFile, Table};
+use crate::table::{Check, Constraint, Operation, Predicate, RowCommand, ScanFile, Table};
 use crate::write::{Action, Layout, Write};
 
 /// Adds `rows`, which has the table's columns in order, each through [`assign`].
@@ -54,6 +58,33 @@ pub(crate) async fn delete(target: &Target, condition: Expr, state: &SessionStat
     write.dropped_files = covered_files(target, &condition, state).await?;
     let scan = target.scan_without(&write.dropped_files)?;
     sink::write(write, LogicalPlanBuilder::from(scan).filter(condition)?.project(target.position())?.build()?)
+}
+
+/// Deletes the rows that match and adds `rows`, as [`insert`] takes them, all of which must match. `sql` is the condition's text.
+pub(crate) async fn replace_where(
+    target: &Target,
+    (condition, sql): (Expr, String),
+    rows: LogicalPlan,
+    state: &SessionState,
+) -> Result<LogicalPlan> {
+    let mut write = target.write(RowCommand::Merge, Layout::Changes, state)?;
+    let (test, _) = translated(target, &condition, state)?
+        .ok_or_else(|| Error::unsupported("the condition of REPLACE WHERE can have no subquery and no random value"))?;
+    write.checks.push(Check { constraint: Constraint { name: "REPLACE WHERE".to_owned(), sql }, condition: test });
+    write.dropped_files = covered_files(target, &condition, state).await?;
+    let width = target.updated_row(&[])?.len();
+    let columns = |values: Vec<Expr>, position: [Expr; 2], action: Action| {
+        let nulls = (values.len()..width).map(|index| merge::null_column(target, index)).collect::<Result<Vec<_>>>()?;
+        Ok::<_, Error>(target.name_changes([values, nulls, position.into(), vec![lit(action as i8)]].concat()))
+    };
+    let values = rows.schema().columns().into_iter().map(Expr::Column).collect();
+    let nowhere = [ScalarValue::Utf8View(None), ScalarValue::Int64(None)].map(lit);
+    let new = LogicalPlanBuilder::from(rows).project(columns(values, nowhere, Action::Insert)?)?;
+    let old = LogicalPlanBuilder::from(target.scan_without(&write.dropped_files)?).filter(condition)?;
+    sink::write(
+        write,
+        new.union(old.project(columns(Vec::new(), target.position(), Action::Delete)?)?.build()?)?.build()?,
+    )
 }
 
 /// `values` has an expression for each column that changes, by its index.
@@ -91,6 +122,15 @@ async fn covered_files(target: &Target, condition: &Expr, state: &SessionState) 
 
 /// `None` for a condition with a subquery or a random value.
 pub(crate) fn predicate_of(target: &Target, condition: &Expr, state: &SessionState) -> Result<Option<Predicate>> {
+    Ok(translated(target, condition, state)?.map(|(_, predicate)| predicate))
+}
+
+/// The condition as it is tested on rows, and as it is tested on statistics.
+fn translated(
+    target: &Target,
+    condition: &Expr,
+    state: &SessionState,
+) -> Result<Option<(Arc<dyn PhysicalExpr>, Predicate)>> {
     if !Provider::can_evaluate(condition) {
         return Ok(None);
     }
@@ -106,5 +146,5 @@ pub(crate) fn predicate_of(target: &Target, condition: &Expr, state: &SessionSta
         .with_config_options(Arc::clone(state.config_options()))
         .with_query_execution_start_time(state.execution_props().query_execution_start_time);
     let simplified = ExprSimplifier::new(context.build()).simplify(analyzed.predicate)?;
-    Ok(Some(target.provider().translate(&simplified, state)?.1))
+    target.provider().translate(&simplified, state).map(Some)
 }

@@ -26,9 +26,19 @@ pub(super) fn write(write: Write, input: LogicalPlan) -> Result<LogicalPlan> {
     Ok(node(input, &name, schema, sink))
 }
 
-fn write_of(plan: &LogicalPlan) -> Option<Arc<Write>> {
+pub(super) fn write_of(plan: &LogicalPlan) -> Option<Arc<Write>> {
     let LogicalPlan::Dml(statement) = plan else { return None };
     source_as_provider(&statement.target).ok()?.downcast_ref::<Sink>()?.write.clone()
+}
+
+/// The plan of a write, whose rows keep their columns but go through `change` first.
+pub(super) fn with_input(
+    plan: LogicalPlan,
+    change: impl FnOnce(LogicalPlan) -> Result<LogicalPlan>,
+) -> Result<LogicalPlan> {
+    let LogicalPlan::Dml(statement) = plan else { return Ok(plan) };
+    let input = Arc::new(change(Arc::unwrap_or_clone(statement.input))?);
+    Ok(LogicalPlan::Dml(DmlStatement { input, ..statement }))
 }
 
 /// The table that a plan writes to, if it ends in a write.

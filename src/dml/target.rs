@@ -11,7 +11,7 @@ use super::assign;
 use crate::error::Result;
 use crate::scan::{Provider, Scan};
 use crate::table::ReadLog;
-use crate::table::{Field, MetadataColumn, Operation, RowCommand, ScanFile, Table, WriteMode};
+use crate::table::{ChangeType, Field, MetadataColumn, Operation, RowCommand, ScanFile, Table, WriteMode};
 use crate::write::{Layout, Write};
 
 pub(crate) struct Target {
@@ -101,6 +101,8 @@ impl Target {
     pub(super) fn updated_row(&self, values: &[(usize, Expr)]) -> Result<Vec<Expr>> {
         let value = |(index, field): (usize, &Field)| match values.iter().find(|(assigned, _)| *assigned == index) {
             Some((_, value)) => assign(value.clone(), field, &self.zone),
+            // It is generated again from the new values.
+            None if field.generation_expression().is_some() => assign(lit(ScalarValue::Null), field, &self.zone),
             None => self.column(field),
         };
         let lineage = self.lineage().map(|field| match field.id == MetadataColumn::RowId.id() {
@@ -123,6 +125,10 @@ impl Target {
         if self.table.write_mode(command)? == WriteMode::CopyOnWrite {
             let fields = self.fields().iter().cloned().chain(self.lineage()).collect();
             write.survivors = Some(Arc::new(Scan::new(self.table(), fields, Arc::clone(&self.zone), state)));
+        }
+        if self.table.write_settings()?.change_folder.is_some() {
+            let fields = self.fields().iter().cloned().chain([ChangeType::field()]).collect();
+            write.removed_rows = Some(Arc::new(Scan::new(self.table(), fields, Arc::clone(&self.zone), state)));
         }
         Ok(write)
     }

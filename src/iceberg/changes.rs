@@ -24,7 +24,8 @@ impl IcebergTable {
         for after in commits.into_iter().rev() {
             if net || !is_rewrite(after) {
                 let (snapshot_id, timestamp_ms) = (after.snapshot_id, after.timestamp_ms);
-                changes.push(FileChanges { snapshot_id, timestamp_ms, files: self.compare(before, after).await? });
+                let files = self.compare(before, after).await?;
+                changes.push(FileChanges { snapshot_id, timestamp_ms, files, change_files: Vec::new() });
             }
             before = Some(after);
         }

@@ -88,6 +88,13 @@ impl IcebergTable {
         Ok(attempt)
     }
 
+    /// This new table with one more property.
+    pub(super) fn with_staged_property(&self, key: &str, value: String) -> Result<Self> {
+        let mut commit = self.staged.clone().ok_or_else(|| Error::internal("the table is not staged"))?;
+        commit.updates.push(Update::SetProperties([(key.to_owned(), value)].into()));
+        Ok(Self::stage(&self.home()?.0, None, self.storage(), commit)?.in_context(self.context.clone()))
+    }
+
     pub(super) fn stage_attempt(&self, Attempt { requirements, updates, .. }: Attempt) -> Result<Self> {
         let (catalog, id) = self.home()?;
         Self::stage(catalog, Some(self), self.storage(), TableCommit { id: id.clone(), requirements, updates })

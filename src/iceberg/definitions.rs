@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::keys::INHERITED_KEYS;
-use super::properties::{NAME_MAPPING, STORED_NAMES};
+use super::properties::{CLUSTERING, NAME_MAPPING, STORED_NAMES};
 use super::spec::update::Update;
 use super::{Draft, IcebergTable};
 use crate::error::Result;
@@ -20,6 +20,16 @@ impl IcebergTable {
         properties.remove("owner");
         properties.insert("format-version".to_owned(), self.metadata().format_version.to_string());
         properties
+    }
+
+    /// The ids of the columns of `CLUSTER BY`, without any that another engine has dropped.
+    pub(super) fn clustering(&self) -> Vec<i32> {
+        let listed = self.metadata().properties.get(CLUSTERING).into_iter().flat_map(|ids| ids.split(','));
+        let is_plain = |id: &i32| {
+            let path = crate::table::schema::struct_path(&self.schema().fields, *id);
+            path.and_then(|mut path| path.pop()?.1.ty.as_primitive()).is_some_and(|ty| ty.is_ordered())
+        };
+        listed.filter_map(|id| id.trim().parse().ok()).filter(is_plain).collect()
     }
 
     pub(super) fn replaced_by(&self, definition: Definition) -> Result<Self> {
@@ -39,6 +49,7 @@ impl Definitions for IcebergTable {
             identifier_ids: self.identifier_ids(),
             partitioning: self.default_spec()?.fields.iter().map(PartitionTerm::from).collect(),
             sort_fields: self.sort_fields(),
+            clustering: self.clustering(),
             properties: self.metadata().properties.clone(),
             ..Definition::default()
         })
@@ -73,6 +84,10 @@ impl Definitions for IcebergTable {
         self.commit(&Change::new(Operation::Append, None, Predicate::False)).await.map(drop)
     }
 
+    async fn commit_with_files(&self, folder: &str) -> Result<usize> {
+        self.create_with_files(folder).await
+    }
+
     fn may_widen_types(&self) -> Result<bool> {
         Ok(true)
     }
@@ -88,8 +103,8 @@ impl Definitions for IcebergTable {
 
     fn stated_properties(&self) -> BTreeMap<String, String> {
         let mut properties = self.properties_with_version();
-        // The name mapping is by field ids, which a new table assigns anew.
-        let records = [MIRROR_LOCATION, STORED_NAMES, NAME_MAPPING];
+        // The name mapping and the clustering are by field ids, which a new table assigns anew.
+        let records = [CLUSTERING, MIRROR_LOCATION, STORED_NAMES, NAME_MAPPING];
         properties.retain(|key, _| !records.contains(&key.as_str()) && !key.starts_with(INHERITED_KEYS));
         // A new table would get our default, which is not Iceberg's.
         for command in ["delete", "update", "merge"] {

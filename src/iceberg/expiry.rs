@@ -3,13 +3,16 @@
 use std::collections::{HashMap, HashSet};
 
 use super::reach::Reach;
+use super::spec::Json;
 use super::spec::metadata::{Snapshot, SnapshotRef, TableMetadata};
+use super::spec::schema::{from_json, schema_id};
 use super::spec::update::{Requirement, Update};
 use super::version::find_snapshot;
 use super::{Attempt, IcebergTable};
 use crate::error::{Context, Error, Result};
 use crate::table::MAIN_BRANCH;
-use crate::table::{Expired, Expiry, Table};
+use crate::table::schema::descendants;
+use crate::table::{Expired, Expiry, Field, Table};
 
 /// When each snapshot last stopped being the head of a branch, as far as the metadata shows.
 fn replacement_times(metadata: &TableMetadata) -> HashMap<i64, i64> {
@@ -101,6 +104,38 @@ impl IcebergTable {
             }
         }
         Ok(expired)
+    }
+
+    pub(super) async fn unused_definitions(&self) -> Result<Attempt> {
+        let (metadata, mut attempt) = (self.metadata(), Attempt::default());
+        let mut specs: HashSet<_> = metadata.partition_specs.iter().map(|spec| spec.spec_id).collect();
+        // Files outlast the snapshots that wrote them, and only an old schema tells what a dropped, renamed or widened
+        // column was.
+        let is_unchanged = |old: &Field| {
+            self.schema()
+                .field(old.id)
+                .is_some_and(|now| (&now.name, now.ty.as_primitive()) == (&old.name, old.ty.as_primitive()))
+        };
+        let is_covered = |json: &Json| from_json(json).is_ok_and(|old| descendants(&old.fields).all(is_unchanged));
+        let mut schemas: HashSet<_> =
+            metadata.schemas.iter().filter(|json| is_covered(json)).map(|json| schema_id(json)).collect();
+        specs.remove(&metadata.default_spec_id);
+        schemas.remove(&metadata.current_schema_id);
+        for snapshot in &metadata.snapshots {
+            schemas.retain(|id| Some(*id) != snapshot.schema_id);
+            for manifest in self.manifest_list(snapshot).await?.iter() {
+                specs.remove(&manifest.spec_id);
+            }
+        }
+        attempt.requirements = vec![
+            Requirement::LastSequenceNumber(metadata.last_sequence_number),
+            Requirement::CurrentSchemaId(metadata.current_schema_id),
+            Requirement::DefaultSpecId(metadata.default_spec_id),
+        ];
+        metadata.refs.keys().for_each(|name| attempt.require_ref(self, name));
+        attempt.updates.extend((!specs.is_empty()).then_some(Update::RemovePartitionSpecs(specs)));
+        attempt.updates.extend((!schemas.is_empty()).then_some(Update::RemoveSchemas(schemas)));
+        Ok(attempt)
     }
 
     async fn expiry_attempt(&self, expiry: &Expiry, [kept, gone]: &mut [Reach; 2]) -> Result<(Attempt, Expired)> {

@@ -33,7 +33,14 @@ impl IcebergTable {
     /// The snapshot of this branch that had the statement's idempotency key, if any did.
     pub(super) fn snapshot_with_key(&self) -> Result<Option<i64>> {
         let Some(key) = self.context.summary.get(IDEMPOTENCY_KEY) else { return Ok(None) };
-        for snapshot in self.metadata().ancestors(self.snapshot_id()) {
+        // An earlier run may have been staged, and not be published yet.
+        let wap_id = self.context.summary.get(crate::table::WAP_ID);
+        let staged = self
+            .metadata()
+            .snapshots
+            .iter()
+            .filter(|one| wap_id.is_some() && one.summary.get(crate::table::WAP_ID) == wap_id);
+        for snapshot in self.metadata().ancestors(self.snapshot_id()).chain(staged) {
             if let Some((id, _)) = self.keys_of(snapshot)?.get(key) {
                 return Ok(Some(*id));
             }

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::FieldRef;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Draft, HadoopTables, IcebergTable, Site, TableOperations};
 use crate::error::{Error, Result};
 use crate::scan::{ForeignFile, stored_id};
 use crate::storage::MAX_CONCURRENT_REQUESTS;
-use crate::storage::location::split;
+use crate::storage::location::{is_same_folder, split};
 use crate::table::schema::descendants;
-use crate::table::{Column, ColumnStats, Definition, Field, FileStats, Primitive, ScanFile};
+use crate::table::{Column, ColumnMatching, ColumnStats, Definition, Field, FileStats, Primitive, ScanFile};
 use crate::table::{CommitContext, TableId};
 use crate::table::{MIRROR_SOURCE, NameMapping, Predicate, Table, Transform, mirror};
 
@@ -48,13 +49,15 @@ async fn inspect(source: &dyn Table, file: Arc<ScanFile>, relies_on_names: bool)
         _ => None,
     };
     let rounded: Vec<_> = descendants(&source.schema().fields).filter_map(rounded).collect();
-    let has_dates = descendants(&source.schema().fields).any(|field| field.ty == Primitive::Date.into());
-    if rounded.is_empty() && !has_dates && !relies_on_names {
-        return Ok(file);
-    }
     let opened = ForeignFile::open(source.storage(), &file.path, file.size).await?;
     // Iceberg's readers ignore the name mapping for a file that has ids, whatever they are.
-    if relies_on_names && opened.columns().iter().any(|column| stored_id(column).is_some()) {
+    let names = source.details().stored_names;
+    let is_foreign = |column: &FieldRef| {
+        let own = source.schema().fields.iter().find(|field| names.of(field).eq_ignore_ascii_case(column.name()));
+        let is_by_name = matches!(source.column_matching(), ColumnMatching::Name(_));
+        stored_id(column).is_some_and(|id| relies_on_names || (is_by_name && own.is_some_and(|own| own.id != id)))
+    };
+    if opened.columns().iter().any(is_foreign) {
         return Err(Error::unsupported(format!(
             "{} has field ids that are not the table's, and Iceberg would go by them; rewrite it first",
             file.path
@@ -70,14 +73,29 @@ async fn inspect(source: &dyn Table, file: Arc<ScanFile>, relies_on_names: bool)
 /// Brings the mirror at `folder` up to the newest version of `source`, which it gives.
 pub(super) async fn update(source: &dyn Table, folder: &str) -> Result<Arc<dyn Table>> {
     let (parent, name) = split(folder);
-    let catalog = &(Arc::new(HadoopTables::new("mirror", parent, source.storage())) as Arc<dyn TableOperations>);
+    // UniForm's mirror lies in the table's own folder, where another engine may keep one too.
+    let is_inside = folder == source.details().location && source.mirror_folders().iter().any(|own| own == folder);
+    let mut tables = HadoopTables::new("mirror", parent, source.storage());
+    tables.ignores_other_catalogs = is_inside;
+    let catalog = &(Arc::new(tables) as Arc<dyn TableOperations>);
     let id = &TableId { namespace: Vec::new(), name: name.to_owned() };
     let context = CommitContext { is_mirroring: true, ..CommitContext::default() };
     let old = IcebergTable::load(catalog, id).await?.map(|old| old.in_context(context.clone()));
     // After the mirror, so that it never goes back in time.
     let source = source.refresh().await?;
-    mirror::check_is_of(old.as_ref().map(|old| old as _), &*source, folder).await?;
-    let (schema, details) = (source.schema(), source.details());
+    if !is_inside
+        || old
+            .as_ref()
+            .is_some_and(|old| !old.properties().get(MIRROR_SOURCE).is_some_and(|own| is_same_folder(own, folder)))
+    {
+        mirror::check_is_of(old.as_ref().map(|old| old as _), &*source, folder).await?;
+    }
+    let (mut schema, details) = (source.schema().clone(), source.details());
+    // Iceberg has no place for these, and nobody writes rows to a mirror.
+    for field in &mut schema.fields {
+        (field.default_sql, field.generated, field.padding) = (None, None, None);
+    }
+    let schema = &schema;
     let all = || descendants(&schema.fields);
     let (with_ids, without): (Vec<_>, Vec<_>) =
         all().partition(|field| !details.stored_names.without_ids.contains(&field.id));
@@ -134,7 +152,12 @@ pub(super) async fn update(source: &dyn Table, folder: &str) -> Result<Arc<dyn T
         }
         Some(old) => old.replaced_by(definition)?,
         None => {
-            let site = Site { properties, ..Site::at(folder.to_owned(), source.storage()) };
+            // That table has no deletion vectors, and more engines read version 2.
+            let site = Site {
+                properties,
+                default_format_version: is_inside.then_some(2),
+                ..Site::at(folder.to_owned(), source.storage())
+            };
             IcebergTable::stage_create(catalog, id, site, Draft::fresh(definition, None)?)?.in_context(context)
         }
     };

@@ -27,6 +27,7 @@ mod relocate;
 pub(crate) mod spec;
 mod statistics;
 mod table;
+mod table_path;
 mod upkeep;
 mod version;
 

@@ -16,7 +16,7 @@ use crate::table::{GC_ENABLED, Table};
 
 impl IcebergTable {
     /// Of any age, in `folder` or else the table's.
-    pub(super) async fn find_orphans(&self, folder: Option<&str>) -> Result<Vec<FileEntry>> {
+    pub(super) async fn find_orphans(&self, folder: Option<&str>, spares_aliases: bool) -> Result<Vec<FileEntry>> {
         self.check_owns_files()?;
         let home = canonical(&self.metadata().location)?;
         let folder = folder.map_or(Ok(home.clone()), canonical)?;
@@ -25,7 +25,7 @@ impl IcebergTable {
         }
         // What shows that a part of the folder is another table's may lie above that part.
         let (table, mut reach, unnamed) =
-            self.unnamed_files(if below(&home, &folder).is_some() { &home } else { &folder }).await?;
+            self.unnamed_files(if below(&home, &folder).is_some() { &home } else { &folder }, spares_aliases).await?;
         let earlier = table.metadata_history().await;
         let earlier: HashSet<_> = earlier.iter().filter_map(|file| reach.spelling.of(file).ok()).collect();
         let partitions: Vec<_> =
@@ -48,12 +48,12 @@ impl IcebergTable {
         let folder = canonical(&self.properties().data_folder())?;
         match below(&canonical(&self.metadata().location)?, &join(&folder, "file")) {
             Some(_) => Ok(Vec::new()),
-            None => Ok(self.unnamed_files(&folder).await?.2),
+            None => Ok(self.unnamed_files(&folder, false).await?.2),
         }
     }
 
     /// Sorted, with the version of the table that they were held against.
-    async fn unnamed_files(&self, folder: &str) -> Result<(Self, Reach, Vec<FileEntry>)> {
+    async fn unnamed_files(&self, folder: &str, spares_aliases: bool) -> Result<(Self, Reach, Vec<FileEntry>)> {
         // Listed first, so that whatever was committed meanwhile is known.
         let mut listed = self.storage().io().walk(folder, Links::Skip).await?;
         let (table, mut reach) = (self.reload().await?, Reach::default());
@@ -65,9 +65,9 @@ impl IcebergTable {
         listed.retain(|file| !reach.files.contains_key(&file.location));
         // An access point or another alias may stand for the bucket.
         let keys: HashSet<_> = reach.files.keys().filter_map(|file| Some(bucket_and_key(file)?.1)).collect();
-        if let Some(file) =
-            listed.iter().find(|file| bucket_and_key(&file.location).is_some_and(|(_, key)| keys.contains(key)))
-        {
+        let has_alias = |file: &FileEntry| bucket_and_key(&file.location).is_some_and(|(_, key)| keys.contains(key));
+        listed.retain(|file| !spares_aliases || !has_alias(file));
+        if let Some(file) = listed.iter().find(|file| has_alias(file)) {
             let (name, file) = (self.name(), &file.location);
             return Err(Error::invalid(format!("table {name} names {file} under another bucket; nothing was deleted")));
         }
@@ -85,7 +85,10 @@ impl IcebergTable {
         if name == "catalog.db" || split(parent).1 == "_delta_log" {
             return refusal(&foreign);
         }
-        if !name.contains(".metadata.json") || name.ends_with(".crc") {
+        if !name.contains(".metadata.json")
+            || name.ends_with(".crc")
+            || split(parent).1.starts_with(super::table_path::STAGING)
+        {
             return Ok(());
         }
         let content = unless_missing(self.storage().read(location).await)?.unwrap_or_default();

@@ -11,6 +11,8 @@ use crate::table::{
 };
 use crate::table::{MIRROR_LOCATION, MIRROR_SOURCE, StoredNames};
 
+/// The field ids of the columns of `CLUSTER BY`, with commas between them.
+pub(super) const CLUSTERING: &str = "nunatak.clustering-field-ids";
 pub(super) const NAME_MAPPING: &str = "schema.name-mapping.default";
 /// In a table with a Delta mirror, the names that some fields keep in its files, as a JSON object by field id.
 pub(super) const STORED_NAMES: &str = "nunatak.mirror.stored-names";

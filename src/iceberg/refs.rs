@@ -93,7 +93,7 @@ impl IcebergTable {
             self.check_fits_branch(current)?;
             attempt.move_branch(self, branch, current);
         }
-        Ok((attempt, Moved { previous, current }))
+        Ok((attempt, Moved { previous, current, source: None }))
     }
 
     fn set_current_snapshot(&self, point: &Point) -> Result<(Attempt, Moved)> {
@@ -170,6 +170,7 @@ impl Branching for IcebergTable {
             match how {
                 BranchMove::CherrypickSnapshot(id) => head.cherry_pick(*id).await,
                 BranchMove::FastForward { branch, to } => head.fast_forward(branch, to),
+                BranchMove::PublishChanges(wap_id) => head.cherry_pick(head.staged_snapshot(wap_id)?).await,
                 BranchMove::RollbackToSnapshot(id) => head.rollback_to_snapshot(*id),
                 BranchMove::RollbackToTimestamp(time) => head.rollback_to_time(*time),
                 BranchMove::SetCurrentSnapshot(point) => head.set_current_snapshot(point),

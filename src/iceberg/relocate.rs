@@ -16,7 +16,13 @@ use crate::storage::Written;
 use crate::storage::location::join;
 use crate::table::{DeleteKind, PartitionSpec, Predicate, Table, WriteSettings};
 
+/// Gives the new location for an old one.
+type Move<'a> = &'a (dyn Fn(&str) -> String + Sync);
+
 struct Relocator<'a> {
+    moved: Move<'a>,
+    /// Where a file that is written now will lie.
+    placed: Move<'a>,
     table: &'a IcebergTable,
     written: &'a Written,
     settings: WriteSettings,
@@ -30,17 +36,28 @@ struct Relocator<'a> {
 impl IcebergTable {
     /// The new metadata, with every snapshot, whose new files are in `written`. It writes only where the table now lies.
     pub async fn relocated(&self, written: &Written) -> Result<TableMetadata> {
-        let (mut new, moved) = (self.metadata().clone(), |location: &str| self.storage().resolve(location));
-        let here = moved(&join(&new.location, "")).trim_end_matches('/').to_owned();
+        let moved = |location: &str| self.storage().resolve(location);
+        let mut new = self.moved_metadata(&moved);
         let cause = match &self.stored.read_only {
             None => Some("it is where its metadata says"),
-            Some(_) if here == new.location.trim_end_matches('/') => Some("its own folder was not copied or moved"),
+            Some(_) if new.location == self.metadata().location.trim_end_matches('/') => {
+                Some("its own folder was not copied or moved")
+            }
             Some(_) => (new.format_version < 2).then_some("it has format version 1; upgrade the original first"),
         };
         if let Some(cause) = cause {
             return Err(Error::invalid(format!("table {} cannot be relocated: {cause}", self.name())));
         }
-        new.location = here;
+        let folders = [Properties::of(&new).data_folder(), Properties::of(&new).metadata_folder()];
+        self.rewrite_snapshots(&mut new, (&moved, &str::to_owned), folders, written).await?;
+        new.last_updated_ms = new.last_updated_ms.max(chrono::Utc::now().timestamp_millis());
+        Ok(new)
+    }
+
+    /// All but its snapshots.
+    pub(super) fn moved_metadata(&self, moved: Move) -> TableMetadata {
+        let mut new = self.metadata().clone();
+        new.location = moved(&join(&new.location, "")).trim_end_matches('/').to_owned();
         for key in ["write.data.path", "write.folder-storage.path", "write.metadata.path"] {
             // A folder that did not come along is still the original's.
             let old = new.properties.remove(key).map(|folder| join(&folder, ""));
@@ -52,22 +69,32 @@ impl IcebergTable {
                 file["statistics-path"] = file["statistics-path"].as_str().map(moved).into();
             }
         }
-        let properties = Properties::of(&new);
-        let (settings, folder) =
-            (properties.write_settings(self.schema(), self.default_spec()?)?, properties.metadata_folder());
-        let mut relocator =
-            Relocator { table: self, written, settings, folder, manifests: HashMap::new(), deletes: HashMap::new() };
+        new
+    }
+
+    /// Writes new files for the snapshots of `new`, into a folder for data and one for metadata. Gives the counts of
+    /// manifests and of delete files.
+    pub(super) async fn rewrite_snapshots(
+        &self,
+        new: &mut TableMetadata,
+        (moved, placed): (Move<'_>, Move<'_>),
+        [data_folder, folder]: [String; 2],
+        written: &Written,
+    ) -> Result<[usize; 2]> {
+        let settings =
+            WriteSettings { data_folder, ..Properties::of(new).write_settings(self.schema(), self.default_spec()?)? };
+        let (manifests, deletes) = Default::default();
+        let mut relocator = Relocator { moved, placed, table: self, written, settings, folder, manifests, deletes };
         for snapshot in &mut new.snapshots {
             *snapshot = Arc::new(relocator.snapshot(snapshot).await?);
         }
-        new.last_updated_ms = new.last_updated_ms.max(chrono::Utc::now().timestamp_millis());
-        Ok(new)
+        Ok([relocator.manifests.len(), relocator.deletes.len()])
     }
 }
 
 impl Relocator<'_> {
     fn moved(&self, location: &str) -> Arc<str> {
-        self.table.storage().resolve(location).into()
+        (self.moved)(location).into()
     }
 
     async fn snapshot(&mut self, old: &Snapshot) -> Result<Snapshot> {
@@ -82,7 +109,7 @@ impl Relocator<'_> {
         }
         let list = join(&self.folder, &format!("snap-{}-{}.avro", old.snapshot_id, uuid::Uuid::new_v4()));
         self.written.put(&list, manifest_list::encode(&manifests, old, self.table.metadata().format_version)?).await?;
-        Ok(Snapshot { manifest_list: Some(list), manifests: None, ..old.clone() })
+        Ok(Snapshot { manifest_list: Some((self.placed)(&list)), manifests: None, ..old.clone() })
     }
 
     async fn manifest(&mut self, old: &ManifestFile, snapshot_id: i64) -> Result<ManifestFile> {
@@ -103,7 +130,7 @@ impl Relocator<'_> {
         }
         let path = join(&self.folder, &format!("{}-m0.avro", uuid::Uuid::new_v4()));
         let snapshot = (old.added_snapshot_id.unwrap_or(snapshot_id), old.sequence_number);
-        let (content, new) = manifest::encode(&path, &entries, spec, self.table.metadata(), snapshot)?;
+        let (content, new) = manifest::encode(&(self.placed)(&path), &entries, spec, self.table.metadata(), snapshot)?;
         self.written.put(&path, content).await?;
         Ok(ManifestFile { first_row_id: old.first_row_id, ..new })
     }
@@ -123,7 +150,7 @@ impl Relocator<'_> {
             let size = content.len() as u64;
             self.written.put(&path, content).await?;
             return Ok(DataFile {
-                path: path.into(),
+                path: (self.placed)(&path).into(),
                 size,
                 content_offset: Some(range.start),
                 content_size: Some(range.end - range.start),
@@ -136,6 +163,7 @@ impl Relocator<'_> {
         sorted.sort_by_key(|(path, _)| *path);
         let file = deletes::write_position_file(&sorted, (spec, &old.partition), &self.settings, self.written).await?;
         Ok(DataFile {
+            path: (self.placed)(&file.path).into(),
             content: Content::PositionDeletes,
             referenced_data_file: renamed.referenced_data_file,
             ..DataFile::new(&file)

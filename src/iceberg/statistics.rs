@@ -1,4 +1,4 @@
-//! Statistics files of distinct counts.
+//! Statistics files, of distinct counts and of partitions.
 
 use std::collections::HashMap;
 
@@ -78,13 +78,29 @@ impl IcebergTable {
         });
         let written = Written::new(self.storage());
         written.put(&path, content).await?;
+        self.commit_statistics(snapshot_id, &Update::SetStatistics(file.clone()), &written).await.map(|()| path)
+    }
+
+    pub(super) async fn store_partition_statistics(&self, snapshot_id: i64) -> Result<String> {
+        self.writable()?;
+        super::version::find_snapshot(self.metadata(), snapshot_id)?;
+        let name = format!("partition-stats-{snapshot_id}-{}.parquet", uuid::Uuid::new_v4());
+        let (path, written) =
+            (location::join(&self.properties().metadata_folder(), &name), Written::new(self.storage()));
+        let size =
+            self.at(crate::table::Version::Snapshot(snapshot_id))?.write_partition_totals(&path, &written).await?;
+        let file = json!({"snapshot-id": snapshot_id, "statistics-path": path, "file-size-in-bytes": size});
+        self.commit_statistics(snapshot_id, &Update::SetPartitionStatistics(file), &written).await.map(|()| path)
+    }
+
+    async fn commit_statistics(&self, snapshot_id: i64, update: &Update, written: &Written) -> Result<()> {
         let sent = written.hand_over();
         let committed = self.commit_with(|head| async move {
             super::version::find_snapshot(head.metadata(), snapshot_id)?;
             let mut attempt = Attempt::default();
-            attempt.updates.push(Update::SetStatistics(file.clone()));
+            attempt.updates.push(update.clone());
             Ok((attempt, ()))
         });
-        committed.await.inspect_err(|error| sent.settle(error)).map(|()| path)
+        committed.await.inspect_err(|error| sent.settle(error))
     }
 }

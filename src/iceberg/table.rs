@@ -262,6 +262,7 @@ impl Table for IcebergTable {
             bearers.entry(place).or_default().insert(id);
         }
         Details {
+            clustering: self.clustering(),
             id: metadata.table_uuid.clone(),
             location: metadata.location.clone(),
             comment: metadata.properties.get("comment").cloned(),

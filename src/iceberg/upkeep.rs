@@ -27,7 +27,8 @@ impl Upkeep for IcebergTable {
         let fields = Some(self.sort_fields()).filter(|fields| !fields.is_empty() && fields.iter().all(is_known));
         let order_id = self.metadata().default_sort_order_id as i32;
         let is_global = self.properties().distributes_by_range()?;
-        Ok(WriteSettings { sort_order: fields.map(|fields| SortOrder { order_id, fields, is_global }), ..settings })
+        let sort_order = fields.map(|fields| SortOrder { order_id, fields, is_global });
+        Ok(WriteSettings { sort_order, clustering: self.clustering(), ..settings })
     }
 
     async fn metadata_health(&self) -> Result<MetadataHealth> {
@@ -40,7 +41,7 @@ impl Upkeep for IcebergTable {
     }
 
     async fn plan_vacuum(&self, retain_ms: Option<i64>) -> Result<Box<dyn Vacuum>> {
-        let mut orphans = self.find_orphans(None).await?;
+        let mut orphans = self.find_orphans(None, false).await?;
         orphans.retain(is_abandoned);
         Ok(Box::new(PlannedVacuum { table: self.clone(), retain_ms, orphans }))
     }
@@ -51,6 +52,14 @@ impl Upkeep for IcebergTable {
 
     async fn purge(&self, files: Vec<String>) {
         self.delete_dropped(files).await;
+    }
+
+    async fn files_with_dropped_columns(&self) -> Result<Vec<Arc<str>>> {
+        self.find_files_with_dropped_columns().await
+    }
+
+    fn mirror_folders(&self) -> Vec<String> {
+        Vec::from_iter(Table::properties(self).get(crate::table::MIRROR_LOCATION).map(str::to_owned))
     }
 
     fn as_expiration(&self) -> Option<&dyn Expiration> {
@@ -110,8 +119,12 @@ impl Expiration for IcebergTable {
         self.expire_snapshots(expiry).await
     }
 
-    async fn orphans(&self, folder: Option<&str>) -> Result<Vec<FileEntry>> {
-        self.find_orphans(folder).await
+    async fn remove_unused_definitions(&self) -> Result<()> {
+        self.reload().await?.commit_with(|head| async move { Ok((head.unused_definitions().await?, ())) }).await
+    }
+
+    async fn orphans(&self, folder: Option<&str>, spares_aliases: bool) -> Result<Vec<FileEntry>> {
+        self.find_orphans(folder, spares_aliases).await
     }
 
     async fn strays(&self) -> Result<Vec<FileEntry>> {
@@ -120,10 +133,6 @@ impl Expiration for IcebergTable {
 
     async fn files_ever(&self, rows: &Predicate) -> Result<Vec<Arc<ScanFile>>> {
         self.find_files_ever(rows).await
-    }
-
-    async fn files_with_dropped_columns(&self) -> Result<Vec<Arc<str>>> {
-        self.find_files_with_dropped_columns().await
     }
 
     async fn snapshots_holding(&self, rows: &Predicate, verdicts: HashMap<Arc<str>, bool>) -> Result<Vec<i64>> {
@@ -165,6 +174,14 @@ impl Manifests for IcebergTable {
         rows: SendableRecordBatchStream,
     ) -> Result<String> {
         self.store_statistics(snapshot_id, columns, rows).await
+    }
+
+    async fn write_partition_statistics(&self, snapshot_id: i64) -> Result<String> {
+        self.store_partition_statistics(snapshot_id).await
+    }
+
+    async fn rewrite_table_path(&self, rewrite: &crate::table::PathRewrite) -> Result<crate::table::RewrittenPaths> {
+        self.stage_copy(rewrite).await
     }
 
     async fn relocate(&self) -> Result<String> {

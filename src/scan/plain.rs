@@ -175,6 +175,14 @@ impl ForeignFile {
         Ok(found)
     }
 
+    /// The top-level columns that have an INT96 timestamp at any depth.
+    pub fn int96_columns(&self) -> Vec<String> {
+        let leaves =
+            (0..self.reader.footer.parquet_schema().num_columns()).filter_map(|leaf| self.reader.stored_column(leaf));
+        let leaves = leaves.filter(|leaf| TwelveBytes::of(leaf) == Some(TwelveBytes::Int96));
+        leaves.filter_map(|leaf| leaf.path().parts().first().cloned()).collect()
+    }
+
     pub fn is_by_duckdb(&self) -> bool {
         self.reader.metadata().file_metadata().created_by().is_some_and(|writer| writer.starts_with("DuckDB"))
     }

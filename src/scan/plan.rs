@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
-use datafusion::common::{DFSchema, Statistics};
+use datafusion::common::{DFSchema, ScalarValue, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
 use datafusion::datasource::source::DataSourceExec;
@@ -23,8 +23,10 @@ use super::read_ahead::Run;
 use super::source::TableSource;
 use super::split::Split;
 use crate::error::Result;
-use crate::table::{DistinctCount, Field, Positions, Predicate, ScanFile, ScanPlan, Schema, Table};
-use crate::write::{Cluster, Survivors};
+use crate::table::{
+    CHANGE_TYPE, ChangeType, DistinctCount, Field, Positions, Predicate, ScanFile, ScanPlan, Schema, Table,
+};
+use crate::write::{Cluster, RemovedRows, Survivors};
 
 /// Several splits for each core let one that finishes early take over work.
 const SPLITS_PER_CORE: u64 = 8;
@@ -201,6 +203,16 @@ impl Survivors for Scan {
     fn scan(&self, files: Vec<(Arc<ScanFile>, Positions)>) -> Result<Arc<dyn ExecutionPlan>> {
         let splits = files.into_iter().map(|(file, deleted)| Split::new(file, Some(deleted))).collect();
         Ok(self.of_splits(splits, &(0..self.fields.len()).collect::<Vec<_>>()))
+    }
+}
+
+impl RemovedRows for Scan {
+    fn scan(&self, files: Vec<(Arc<ScanFile>, Option<Positions>, ChangeType)>) -> Arc<dyn ExecutionPlan> {
+        let split = |(file, chosen, kind): (Arc<ScanFile>, Option<Positions>, ChangeType)| Split {
+            constants: Arc::new([(CHANGE_TYPE, ScalarValue::Utf8View(Some(kind.name().to_owned())))]),
+            ..chosen.map_or_else(|| Split::new(Arc::clone(&file), None), |chosen| Split::of_rows(&file, &chosen))
+        };
+        self.of_splits(files.into_iter().map(split).collect(), &(0..self.fields.len()).collect::<Vec<_>>())
     }
 }
 

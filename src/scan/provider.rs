@@ -185,6 +185,12 @@ impl TableProvider for Provider {
             ))
             .into());
         }
+        // DataFusion has put NULL for each column that the statement left out, and nothing here would fill it in.
+        if let Some(field) = table.schema().fields.iter().find(|field| field.generated.is_some()) {
+            let cause =
+                format!("column {} is generated, so the table takes rows only through a Nunatak session", field.name);
+            return Err(Error::unsupported(cause).into());
+        }
         datafusion::common::SchemaExt::logically_equivalent_names_and_types(self.schema.as_ref(), &input.schema())?;
         // That lets through other encodings of a type, and the writers take only the table's.
         let column = |(index, field): (usize, &FieldRef)| {

@@ -57,6 +57,13 @@ impl Split {
         Self { file, deleted: deleted.map(Arc::new), constants: Arc::default() }
     }
 
+    /// Just the rows at these positions, deleted or not.
+    pub fn of_rows(file: &Arc<ScanFile>, chosen: &Positions) -> Self {
+        let mut all = Positions::new();
+        all.insert_range(..file.record_count);
+        Self::new(Arc::clone(file), Some(all - chosen))
+    }
+
     pub(super) fn whole(self) -> PartitionedFile {
         PartitionedFile::new(location::split(&self.file.path).1, self.file.size).with_extension(self)
     }

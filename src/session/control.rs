@@ -129,7 +129,7 @@ impl Session {
         Ok(self.context().register_table(create.name.clone(), Arc::new(table)).map(drop)?)
     }
 
-    async fn create_temporary_view(
+    pub(super) async fn create_temporary_view(
         &self,
         create: CreateView,
         environment: &Environment,

@@ -50,8 +50,15 @@ impl Prepared {
             }
             Work::Call(call) => {
                 let run = |environment: Arc<Environment>| {
-                    let (call, state) = (call.clone(), &state);
-                    async move { Box::pin(Planner::new(&environment, state).call(*call)).await }
+                    let (call, session, state) = (call.clone(), &session, &state);
+                    async move {
+                        let mut planner = Planner::new(&environment, state);
+                        let rows = Box::pin(planner.call(*call)).await?;
+                        if let Some(view) = planner.new_view {
+                            Box::pin(session.create_temporary_view(view, &environment, state)).await?;
+                        }
+                        Ok(rows)
+                    }
                 };
                 session
                     .context

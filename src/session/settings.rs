@@ -31,7 +31,7 @@ pub(super) enum Applied {
 }
 
 /// A `value` of `None` restores the default. An unknown key is an error, because ignoring one
-/// such as `spark.wap.id` would publish rows that were meant to be held back.
+/// such as a misspelt `spark.wap.id` would publish rows that were meant to be held back.
 pub(super) async fn set(context: &SessionContext, key: &str, value: Option<String>) -> Result<Applied> {
     if let Some((_, name)) = key
         .split_at_checked(SNAPSHOT_PROPERTY_SETTING.len())
@@ -51,6 +51,10 @@ pub(super) async fn set(context: &SessionContext, key: &str, value: Option<Strin
         (WAP_BRANCH, Some(branch)) if branch.is_empty() => {
             return Err(Error::invalid(format!("a branch needs a name; RESET {WAP_BRANCH} goes back to main")));
         }
+        ("spark.wap.id", Some(id)) if id.is_empty() => {
+            return Err(Error::invalid("spark.wap.id cannot be empty; RESET it to publish each write at once"));
+        }
+        ("spark.wap.id", id) => return Ok(Applied::SnapshotProperty(crate::table::WAP_ID.to_owned(), id)),
         (DEPTH_SETTING, depth) => {
             let invalid = |_| Error::invalid(format!("{DEPTH_SETTING} takes a whole number"));
             let depth = depth.map_or(Ok(MaxDepth::default()), |depth| depth.parse().map(MaxDepth)).map_err(invalid)?;

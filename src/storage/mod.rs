@@ -119,7 +119,7 @@ pub(crate) struct FolderEntry {
     pub is_folder: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct FileEntry {
     pub location: String,
     pub size: u64,
@@ -174,7 +174,7 @@ impl Storage {
             meter: Meter::default(),
         };
         Self {
-            io: Arc::new(Router { disk, buckets }),
+            io: Arc::new(Router { disk, buckets, stand_ins: None }),
             relocation: None,
             cache: Arc::new(Cache::new(pool)),
             disk_cache: None,
@@ -233,6 +233,20 @@ impl Storage {
     /// For a table whose catalog vends its credentials.
     pub fn leased(&self, grant: Grant, vendor: impl Vendor + 'static) -> Self {
         self.with_buckets(|buckets| buckets.lease = Some(Arc::new(Lease::new(grant, Box::new(vendor)))))
+    }
+
+    /// A handle that takes [`Storage::stand_in`], and shares those with its clones.
+    pub fn with_stand_ins(&self) -> Self {
+        let mut changed = self.clone();
+        Arc::make_mut(&mut changed.io).stand_ins = Some(Arc::default());
+        changed
+    }
+
+    /// From now on, whoever lists `location` or reads it whole gets `file`.
+    pub fn stand_in(&self, location: String, file: FileEntry) {
+        if let Some(stand_ins) = &self.io.stand_ins {
+            stand_ins.lock().insert(location, file);
+        }
     }
 
     /// With a meter that starts at zero.

@@ -9,7 +9,8 @@ use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, Ident, Query, TableFact
 
 use crate::catalog::CatalogOptions;
 use crate::dml::Matching;
-use crate::table::{Field, Format, NewRef, Transform, Type};
+use crate::error::Result;
+use crate::table::{Constraint, Field, Format, NewRef, Transform, Type};
 
 /// A dotted name, as written.
 pub(crate) type Name = Vec<Ident>;
@@ -242,6 +243,17 @@ pub(crate) enum Call {
         table: Name,
         condition: Option<Box<Expr>>,
         z_order: Vec<Name>,
+        is_full: bool,
+    },
+    /// REORG TABLE ... APPLY (PURGE).
+    Purge {
+        table: Name,
+        condition: Option<Box<Expr>>,
+    },
+    /// FSCK REPAIR TABLE.
+    Repair {
+        table: Name,
+        is_dry_run: bool,
     },
     Analyze {
         table: Name,
@@ -270,12 +282,39 @@ pub(crate) struct CreateTable {
     pub if_not_exists: bool,
     pub columns: Vec<ColumnDefinition>,
     pub partitioning: Vec<PartitionTerm>,
+    pub clustering: Vec<Name>,
+    /// The table whose definition it copies.
+    pub like: Option<Name>,
+    /// Only such a copy has any.
+    pub constraints: Vec<Constraint>,
     /// `None` leaves it to the catalog.
     pub format: Option<&'static dyn Format>,
     pub location: Option<String>,
     pub properties: Properties,
     /// Spark's `USING parquet` or its like.
     pub is_of_files: bool,
+    /// Whether the Parquet files in its folder become its own.
+    pub adopts_files: bool,
+}
+
+impl CreateTable {
+    pub fn named(name: Name) -> Self {
+        Self {
+            name,
+            or_replace: false,
+            if_not_exists: false,
+            columns: Vec::new(),
+            partitioning: Vec::new(),
+            clustering: Vec::new(),
+            like: None,
+            constraints: Vec::new(),
+            format: None,
+            location: None,
+            properties: Properties::new(),
+            is_of_files: false,
+            adopts_files: false,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -301,7 +340,14 @@ impl CreateView {
 #[derive(Clone)]
 pub(crate) struct ColumnDefinition {
     pub field: Field,
-    pub default: Option<Expr>,
+    pub default: Option<DefaultValue>,
+}
+
+#[derive(Clone)]
+pub(crate) struct DefaultValue {
+    pub value: Expr,
+    /// Its text, or why Spark would not read that in the same way.
+    pub sql: Result<String>,
 }
 
 /// A column, or a transform of one.
@@ -349,6 +395,9 @@ pub(crate) enum Alteration {
         distribution: Option<&'static str>,
         order: Vec<SortTerm>,
     },
+    /// With no columns for `CLUSTER BY NONE`.
+    Clustering(Vec<Name>),
+    DropFeature(String),
     Identifiers {
         names: Vec<Name>,
         is_dropped: bool,
@@ -373,7 +422,7 @@ pub(crate) enum ColumnChange {
     Type(Type),
     Required(bool),
     Comment(Option<String>),
-    Default(Option<Box<Expr>>),
+    Default(Option<Box<DefaultValue>>),
     Place(Placement),
 }
 
@@ -390,6 +439,9 @@ pub(crate) struct Insert {
     pub partition: Vec<(Ident, Option<Expr>)>,
     pub columns: Option<Vec<Ident>>,
     pub by_name: bool,
+    pub evolves_schema: bool,
+    /// The condition of REPLACE WHERE, and its text.
+    pub replace_where: Option<Box<(Expr, String)>>,
     pub query: Box<Query>,
 }
 

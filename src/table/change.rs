@@ -7,7 +7,35 @@ use serde::{Deserialize, Serialize};
 use super::partition::Partition;
 use super::predicate::Predicate;
 use super::value::Value;
-use super::{Positions, ScanFile};
+use super::{Field, Positions, Primitive, ScanFile};
+
+/// The id that Iceberg's specification reserves for `_change_type`.
+pub(crate) const CHANGE_TYPE: i32 = 2147483543;
+
+/// What a row of a change feed stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ChangeType {
+    Insert,
+    Delete,
+    UpdatePreimage,
+    UpdatePostimage,
+}
+
+impl ChangeType {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Insert => "insert",
+            Self::Delete => "delete",
+            Self::UpdatePreimage => "update_preimage",
+            Self::UpdatePostimage => "update_postimage",
+        }
+    }
+
+    /// The column that holds it.
+    pub fn field() -> Field {
+        Field::required(CHANGE_TYPE, "_change_type", Primitive::String)
+    }
+}
 
 /// A statement that changes rows in place.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,18 +88,31 @@ pub(crate) struct Change {
     pub added_deletes: Vec<NewDeletes>,
     /// Paths of data files that go, with their deletes.
     pub removed_files: Vec<Arc<str>>,
+    /// Each changed row with its [`ChangeType`]. With none, the files that come and go tell the same.
+    pub change_files: Vec<NewFile>,
+    /// By field id, the last value that the statement generated for an identity column.
+    pub identity_marks: Vec<(i32, i64)>,
 }
 
 impl Change {
     /// One with no files yet.
     pub fn new(operation: Operation, base_snapshot_id: Option<i64>, read_filter: Predicate) -> Self {
-        let (has_read_twice, added_files, added_deletes, removed_files) = Default::default();
-        Self { operation, base_snapshot_id, read_filter, has_read_twice, added_files, added_deletes, removed_files }
+        Self {
+            operation,
+            base_snapshot_id,
+            read_filter,
+            has_read_twice: false,
+            added_files: Vec::new(),
+            added_deletes: Vec::new(),
+            removed_files: Vec::new(),
+            change_files: Vec::new(),
+            identity_marks: Vec::new(),
+        }
     }
 
-    /// The data files and the delete files that it adds.
+    /// The data files, the delete files and the change files that it adds.
     pub fn new_files(&self) -> impl Iterator<Item = &NewFile> {
-        self.added_files.iter().chain(self.added_deletes.iter().map(|deletes| &deletes.file))
+        self.added_files.iter().chain(self.added_deletes.iter().map(|deletes| &deletes.file)).chain(&self.change_files)
     }
 
     /// The data files that it removes or deletes rows of.

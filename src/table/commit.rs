@@ -126,6 +126,9 @@ impl CommitWatch {
     }
 }
 
+/// The snapshot property of a write that is staged, and that no branch has until it is published.
+pub(crate) const WAP_ID: &str = "wap.id";
+
 /// Fails for a key that readers and other writers take their own meaning from.
 pub(crate) fn check_snapshot_property(key: &str) -> Result<()> {
     let is_count = ["added-", "deleted-", "removed-", "total-"].iter().any(|verb| key.starts_with(verb))
@@ -137,7 +140,7 @@ pub(crate) fn check_snapshot_property(key: &str) -> Result<()> {
         "replace-partitions",
         "source-snapshot-id",
         "published-wap-id",
-        "wap.id",
+        WAP_ID,
         "engine-name",
         "engine-version",
     ];

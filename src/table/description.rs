@@ -16,6 +16,8 @@ pub(crate) struct Details {
     pub features: Vec<String>,
     /// That of new files.
     pub spec: Arc<PartitionSpec>,
+    /// The ids of the columns of `CLUSTER BY`.
+    pub clustering: Vec<i32>,
     /// By field id, the types that files from before a widening hold.
     pub earlier_types: BTreeMap<i32, Vec<Primitive>>,
     /// Whether a field has had two names, or a name two fields, so that files may differ in what they call it.

@@ -21,6 +21,11 @@ pub(crate) trait FileStats: Debug + Send + Sync {
     fn column_size(&self, id: i32) -> Option<u64>;
 
     fn sort_order_id(&self) -> Option<i32>;
+
+    /// Whether the format records that the file has been clustered.
+    fn is_clustered(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -94,4 +99,6 @@ pub(crate) struct FileChanges {
     pub timestamp_ms: i64,
     /// Each file that came, went or got other deletes, as it was before and as it is after.
     pub files: Vec<[Option<Arc<ScanFile>>; 2]>,
+    /// The files in which its writer listed the changed rows, if it did.
+    pub change_files: Vec<Arc<ScanFile>>,
 }

@@ -75,9 +75,9 @@ pub(crate) fn holds_files(folder: &str, example: &str) -> Error {
     ))
 }
 
-/// Fails unless a new table can have `folder` to itself.
-pub(crate) async fn check_is_free(storage: &Storage, folder: &str) -> Result<()> {
-    check_has_only(storage, folder, |_| false).await
+/// Fails unless a new table can have `folder` to itself. With `adopts_files`, it is to have the folder's files too.
+pub(crate) async fn check_is_free(storage: &Storage, folder: &str, adopts_files: bool) -> Result<()> {
+    check_has_only(storage, folder, |_| adopts_files).await
 }
 
 /// Like [`check_is_free`], but it allows the files that `is_litter` knows.

@@ -15,6 +15,9 @@ use crate::storage::Storage;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Feature {
     Constraints,
+    /// It keeps a column's default as SQL, which each writer evaluates anew.
+    DefaultExpressions,
+    GeneratedColumns,
     IdentifierFields,
     /// It records that a column is a CHAR.
     Padding,
@@ -72,6 +75,8 @@ impl dyn Format {
     pub fn require(&self, feature: Feature) -> Result<()> {
         let what = match feature {
             Feature::Constraints => "CHECK constraints",
+            Feature::DefaultExpressions => "defaults that are kept as SQL",
+            Feature::GeneratedColumns => "generated columns and identity columns",
             Feature::IdentifierFields => "identifier fields",
             Feature::PartitionEvolution => "changing the partitioning",
             Feature::Padding => "CHAR",
@@ -102,12 +107,14 @@ pub(crate) struct TableFolder {
     pub read_only: Option<String>,
     /// Its name in a catalog. Dropping that leaves the folder, which would go on taking commits that nobody sees.
     pub entry: Option<Arc<dyn CatalogEntry>>,
+    /// Set if its commits go through its catalog.
+    pub ratifier: Option<Arc<dyn super::Ratifier>>,
 }
 
 impl TableFolder {
     /// One that may be written, and that no catalog names.
     pub fn new(root: String, storage: &Storage) -> Self {
-        Self { root, storage: storage.clone(), read_only: None, entry: None }
+        Self { root, storage: storage.clone(), read_only: None, entry: None, ratifier: None }
     }
 }
 

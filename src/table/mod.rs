@@ -15,6 +15,7 @@ pub(crate) mod display;
 mod file;
 pub(crate) mod folder;
 mod format;
+mod generated;
 pub(crate) mod geo;
 pub(crate) mod json;
 mod metadata_column;
@@ -23,6 +24,7 @@ mod name_mapping;
 mod partition;
 mod predicate;
 mod properties;
+mod ratifier;
 mod read_log;
 pub(crate) mod report;
 mod retries;
@@ -45,35 +47,43 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub(crate) use change::{Change, ColumnMetrics, Committed, NewDeletes, NewFile, Operation, RowCommand};
+pub(crate) use change::{
+    CHANGE_TYPE, Change, ChangeType, ColumnMetrics, Committed, NewDeletes, NewFile, Operation, RowCommand,
+};
 pub(crate) use commit::{
-    COMMITTED_WITH, CommitContext, CommitOutcome, CommitWatch, IDEMPOTENCY_KEY, SNAPSHOT_PROPERTY_SETTING,
+    COMMITTED_WITH, CommitContext, CommitOutcome, CommitWatch, IDEMPOTENCY_KEY, SNAPSHOT_PROPERTY_SETTING, WAP_ID,
     check_snapshot_property,
 };
-pub(crate) use definition::{AlterPurpose, Definition, Definitions, PartitionTerm, Position, default_partition_names};
+pub(crate) use definition::{
+    AlterPurpose, Definition, Definitions, FOLDER_PROPERTIES, PartitionTerm, Position, default_partition_names,
+};
 pub(crate) use description::{Commit, Details};
 pub(crate) use file::{DeleteFile, DeleteKind, FileChanges, FileStats, ScanFile, ScanPlan};
 pub(crate) use format::{CatalogEntry, Feature, FolderFormat, Format, TableFolder};
+pub(crate) use generated::{Generated, Identity, IdentityCounter};
 pub(crate) use metadata_column::MetadataColumn;
 pub(crate) use mirror::{MIRROR_LOCATION, MIRROR_SOURCE, still_mirrored};
 pub(crate) use name_mapping::{ColumnMatching, NameMapping};
 pub(crate) use partition::{Partition, PartitionField, PartitionSpec, partition_matches};
 pub(crate) use predicate::{Column, ColumnStats, Predicate, Test};
 pub(crate) use properties::{DISTRIBUTION_MODE, GC_ENABLED, TableProperties, column_of, files_are_shared};
+pub(crate) use ratifier::{Ratified, Ratifier, StagedCommit};
 pub(crate) use read_log::ReadLog;
 pub(crate) use retries::Retries;
 pub(crate) use schema::{Field, Primitive, Schema, Type, UTC};
 pub(crate) use settings::{
-    BloomFilter, Check, Constraint, MetricsMode, SortField, SortOrder, StoredNames, WriteMode, WriteSettings,
+    BloomFilter, CLUSTERED_ENDING, Check, Constraint, MetricsMode, SortField, SortOrder, StoredNames, WriteMode,
+    WriteSettings,
 };
 pub(crate) use transaction::{
     CommitMark, CommitScope, Membership, Participant, Preview, Step, Transaction, Transactional, half_seen_commit,
 };
 pub(crate) use transform::Transform;
 pub(crate) use upkeep::{
-    DistinctCount, Expiration, Expired, Expiry, FileKind, MIN_ORPHAN_AGE_MS, ManifestCounts, Manifests, MetadataHealth,
-    Upkeep, Vacuum, is_abandoned,
+    DistinctCount, Expiration, Expired, Expiry, FileKind, History, MIN_ORPHAN_AGE_MS, ManifestCounts, Manifests,
+    MetadataHealth, Past, Upkeep, Vacuum, is_abandoned,
 };
+pub(crate) use upkeep::{Features, PathRewrite, RewrittenPaths, Traces};
 pub(crate) use value::Value;
 pub(crate) use vector::Positions;
 pub use versions::METADATA_TABLES;

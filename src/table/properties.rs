@@ -115,6 +115,8 @@ impl<'a> TableProperties<'a> {
             }
         }
         Ok(WriteSettings {
+            change_folder: None,
+            clustering: Vec::new(),
             data_folder,
             file_ending: ".parquet".to_owned(),
             spec: spec.clone(),

@@ -75,8 +75,10 @@ pub(crate) struct Field {
     /// The value in new rows that give none.
     #[serde(with = "super::wire::optional_scalar")]
     pub write_default: Option<ScalarValue>,
-    /// A default that is stored as an expression in Spark's SQL, and is no plain literal.
+    /// A default that is stored as an expression in Spark's SQL, in place of a `write_default`.
     pub default_sql: Option<String>,
+    /// Only a top-level column can be generated.
+    pub generated: Option<super::Generated>,
     /// The length of a top-level CHAR, to which its values are padded with spaces.
     pub padding: Option<u32>,
 }
@@ -279,6 +281,7 @@ impl Field {
             initial_default: None,
             write_default: None,
             default_sql: None,
+            generated: None,
             padding: None,
         }
     }

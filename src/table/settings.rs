@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::partition::PartitionSpec;
 use super::transform::Transform;
 
+/// How the name of a file ends whose rows were put in order by the table's clustering columns.
+pub(crate) const CLUSTERED_ENDING: &str = "-clustered.parquet";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum WriteMode {
     CopyOnWrite,
@@ -82,6 +85,10 @@ impl StoredNames {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct WriteSettings {
     pub data_folder: String,
+    /// Where change files go, if a statement that changes rows in place must write them.
+    pub change_folder: Option<String>,
+    /// The ids of the columns that OPTIMIZE clusters by.
+    pub clustering: Vec<i32>,
     /// How the name of a new data file ends.
     pub file_ending: String,
     pub spec: Arc<PartitionSpec>,

@@ -34,6 +34,27 @@ pub(crate) trait Upkeep {
     /// Deletes the files of a table that has been dropped. Failures only warn, because the table is gone.
     async fn purge(&self, files: Vec<String>);
 
+    /// The data files that may hold values of a column that has been dropped. They may be those of any version.
+    async fn files_with_dropped_columns(&self) -> Result<Vec<Arc<str>>>;
+
+    /// Fails if something else has the sole right to compact the table.
+    fn check_may_compact(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The folders in which another format's metadata must follow the table's commits.
+    fn mirror_folders(&self) -> Vec<String>;
+
+    /// `None` if the format has no features that can be dropped.
+    fn as_features(&self) -> Option<&dyn Features> {
+        None
+    }
+
+    /// For a format that cannot remove single snapshots.
+    fn as_history(&self) -> Option<&dyn History> {
+        None
+    }
+
     /// `None` if the format cannot remove single snapshots.
     fn as_expiration(&self) -> Option<&dyn Expiration> {
         None
@@ -120,8 +141,12 @@ pub(crate) trait Expiration: Send + Sync {
     /// Expires snapshots, and then deletes the files that only they reached.
     async fn expire(&self, expiry: &Expiry) -> Result<Expired>;
 
-    /// The files of any age, in the table's folders or in `folder`, that no snapshot reaches.
-    async fn orphans(&self, folder: Option<&str>) -> Result<Vec<FileEntry>>;
+    /// Takes out of the metadata the schemas and the partition specs that no snapshot uses.
+    async fn remove_unused_definitions(&self) -> Result<()>;
+
+    /// The files of any age, in the table's folders or in `folder`, that no snapshot reaches. A file that the table
+    /// names under another bucket is an error, unless it `spares_aliases`.
+    async fn orphans(&self, folder: Option<&str>, spares_aliases: bool) -> Result<Vec<FileEntry>>;
 
     /// Files that no snapshot reaches, in folders where they cannot be told from other tables' files.
     async fn strays(&self) -> Result<Vec<FileEntry>>;
@@ -129,14 +154,68 @@ pub(crate) trait Expiration: Send + Sync {
     /// The data files of every snapshot that might match, with no deletes.
     async fn files_ever(&self, rows: &Predicate) -> Result<Vec<Arc<ScanFile>>>;
 
-    /// The data files of every snapshot that may hold values of a column that has been dropped.
-    async fn files_with_dropped_columns(&self) -> Result<Vec<Arc<str>>>;
-
     /// The snapshots that may hold such a row. `verdicts` tells, of each file that was scanned, whether it holds one.
     async fn snapshots_holding(&self, rows: &Predicate, verdicts: HashMap<Arc<str>, bool>) -> Result<Vec<i64>>;
 
     /// Whether a file is the user's original, which upkeep never deletes.
     fn is_imported(&self, file: &str) -> bool;
+}
+
+/// What a table's folder holds beside the files of its newest version.
+#[derive(Debug)]
+pub(crate) struct Past {
+    /// Those whose commits can still be read. The newest one tells what it removed, and so is among them.
+    pub versions: Vec<i64>,
+    /// The files that only earlier versions need.
+    pub files: Vec<String>,
+    /// Of any age.
+    pub orphans: Vec<FileEntry>,
+}
+
+/// Giving up all earlier versions at once.
+#[async_trait]
+pub(crate) trait History: Send + Sync {
+    /// Fails if the table's files may be another table's too.
+    async fn past(&self) -> Result<Past>;
+
+    /// Commits a version that stands alone. It then deletes `files`, and all that the metadata says of earlier versions.
+    async fn forget(&self, files: Vec<String>) -> Result<()>;
+}
+
+/// Which data files must be rewritten before a feature can be dropped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Traces {
+    None,
+    InFilesWithDeletes,
+    InAnyFile,
+}
+
+/// The two steps of dropping a feature, so that clients which lack it can use the table.
+#[async_trait]
+pub(crate) trait Features: Send + Sync {
+    /// From then on no writer uses it.
+    async fn turn_off(&self, name: &str) -> Result<Traces>;
+
+    async fn drop_feature(&self, name: &str) -> Result<()>;
+}
+
+/// The arguments of `rewrite_table_path`.
+#[derive(Debug)]
+pub(crate) struct PathRewrite {
+    pub source_prefix: String,
+    pub target_prefix: String,
+    pub start_version: Option<String>,
+    pub end_version: Option<String>,
+    pub staging_location: Option<String>,
+    pub creates_file_list: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct RewrittenPaths {
+    pub latest_version: String,
+    pub file_list: Option<String>,
+    pub manifests: usize,
+    pub delete_files: usize,
 }
 
 /// What a format can do whose manifests list files by their full locations.
@@ -166,6 +245,12 @@ pub(crate) trait Manifests: Send + Sync {
 
     /// The newest counts that any engine has stored, by field id.
     fn distinct_counts(&self) -> HashMap<i32, DistinctCount>;
+
+    /// Stores each partition's totals at a snapshot. Gives the file's location.
+    async fn write_partition_statistics(&self, snapshot_id: i64) -> Result<String>;
+
+    /// Writes the metadata that a copy of the table will need, and changes nothing of the table.
+    async fn rewrite_table_path(&self, rewrite: &PathRewrite) -> Result<RewrittenPaths>;
 
     /// Makes a table that was copied or moved name its own files. Gives its new location.
     async fn relocate(&self) -> Result<String>;

@@ -114,6 +114,7 @@ pub(crate) struct NewRef {
 pub(crate) enum BranchMove {
     CherrypickSnapshot(i64),
     FastForward { branch: String, to: String },
+    PublishChanges(String),
     RollbackToSnapshot(i64),
     RollbackToTimestamp(i64),
     SetCurrentSnapshot(Point),
@@ -124,6 +125,8 @@ pub(crate) enum BranchMove {
 pub(crate) struct Moved {
     pub previous: Option<i64>,
     pub current: i64,
+    /// The snapshot whose change it took, if any.
+    pub source: Option<i64>,
 }
 
 /// Branches and tags. After a lost race, each change is made again to the table as it then is.
@@ -136,7 +139,7 @@ pub(crate) trait Branching: Send + Sync {
     /// The same state of the table, read and written at another branch or snapshot.
     fn at_version(&self, version: Version) -> Result<Arc<dyn Table>>;
 
-    /// Whether it heeds `spark.wap.branch`.
+    /// Whether it heeds `spark.wap.branch` and `spark.wap.id`.
     fn is_wap_enabled(&self) -> Result<bool>;
 
     async fn create_ref(&self, new: &NewRef) -> Result<()>;

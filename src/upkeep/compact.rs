@@ -8,20 +8,20 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::curve;
 use super::select::{Group, Policy, bytes, partitions, runs};
-use super::zorder;
-use crate::error::{Result, task_failed};
+use crate::error::{Error, Result, task_failed};
 use crate::scan::Scan;
 use crate::storage::Written;
 use crate::table::{
-    Change, DeleteKind, MetadataColumn, NewFile, Operation, Predicate, ScanFile, SortField, SortOrder, Table, UTC,
-    WriteSettings,
+    CLUSTERED_ENDING, Change, DeleteKind, MetadataColumn, NewFile, Operation, Predicate, ScanFile, SortField,
+    SortOrder, Table, UTC, WriteSettings,
 };
 use crate::write;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Order {
-    /// The table's, if it has one.
+    /// The table's write order or clustering, if it has one.
     Table,
     Sort(Vec<SortField>),
     /// By these fields' ids.
@@ -54,7 +54,8 @@ pub(crate) struct Compaction {
     /// Covers the files that are rewritten.
     filter: Predicate,
     pub settings: WriteSettings,
-    z_ids: Vec<i32>,
+    /// The ids of the columns that a curve runs through, if one orders the rows.
+    curve_ids: Vec<i32>,
     scan: Scan,
     width: usize,
     context: Arc<TaskContext>,
@@ -62,16 +63,26 @@ pub(crate) struct Compaction {
 
 impl Compaction {
     pub fn new(table: Arc<dyn Table>, filter: Predicate, order: Order, session: &dyn Session) -> Result<Self> {
-        let (mut settings, mut fields, mut z_ids) =
+        table.check_may_compact()?;
+        let (mut settings, mut fields, mut curve_ids) =
             (table.write_settings()?, table.schema().fields.clone(), Vec::new());
         match order {
+            Order::Table if !settings.clustering.is_empty() => {
+                curve_ids.clone_from(&settings.clustering);
+                settings.sort_order = None;
+                CLUSTERED_ENDING.clone_into(&mut settings.file_ending);
+            }
+            _ if !settings.clustering.is_empty() => {
+                let cause = format!("table {} has CLUSTER BY, and so takes no other order", table.name());
+                return Err(Error::invalid(cause));
+            }
             Order::Sort(fields) if settings.sort_order.as_ref().is_none_or(|own| own.fields != fields) => {
                 settings.sort_order = Some(SortOrder { order_id: 0, fields, is_global: true });
             }
             Order::Z(ids) => {
                 // The name is how a later OPTIMIZE knows that there is nothing to do.
                 let tag = crc32fast::hash(&ids.iter().flat_map(|id| id.to_le_bytes()).collect::<Vec<_>>());
-                (settings.sort_order, settings.file_ending, z_ids) = (None, format!("-z{tag:08x}.parquet"), ids);
+                (settings.sort_order, settings.file_ending, curve_ids) = (None, format!("-z{tag:08x}.parquet"), ids);
             }
             Order::Sort(_) | Order::Table => {}
         }
@@ -84,7 +95,7 @@ impl Compaction {
             fields.push(field);
         }
         let (width, scan) = (fields.len(), Scan::new(Arc::clone(&table), fields, UTC.into(), session));
-        Ok(Self { table, filter, settings, z_ids, scan, width, context: session.task_ctx() })
+        Ok(Self { table, filter, settings, curve_ids, scan, width, context: session.task_ctx() })
     }
 
     pub async fn files(&self) -> Result<Vec<Arc<ScanFile>>> {
@@ -109,7 +120,7 @@ impl Compaction {
     /// delete files that no longer apply.
     pub async fn run(&self, groups: &[Group], policy: &Policy) -> Result<Rewritten> {
         let written = Arc::new(Written::new(self.table.storage()));
-        let is_sorted = self.settings.sort_order.is_some() || !self.z_ids.is_empty();
+        let is_sorted = self.settings.sort_order.is_some() || !self.curve_ids.is_empty();
         // Unsorted files of one partition can be shared out, in runs that fill a file each.
         let bins = groups.iter().flat_map(|group| {
             match is_sorted || group.iter().any(|file| file.spec.spec_id != self.settings.spec.spec_id) {
@@ -143,8 +154,9 @@ impl Compaction {
 
     async fn copy(self, files: &[Arc<ScanFile>], written: &Arc<Written>) -> Result<Vec<NewFile>> {
         let mut rows = self.scan.in_order(files, &(0..self.width).collect::<Vec<_>>());
-        if !self.z_ids.is_empty() {
-            rows = zorder::sorted(rows, &self.scan, files, self.table.schema(), &self.z_ids, &self.context).await?;
+        if !self.curve_ids.is_empty() {
+            let curve = (&self.curve_ids[..], !self.settings.clustering.is_empty());
+            rows = curve::sorted(rows, &self.scan, files, self.table.schema(), curve, &self.context).await?;
         }
         write::copy_rows(self.table.as_ref(), self.settings, rows, written, &self.context).await
     }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::clustering;
 use super::select::{Group, Policy, bytes, deleted_rows, has_equality_deletes, partitions};
 use crate::table::{Column, ScanFile, Table, WriteSettings};
 
@@ -27,6 +28,8 @@ pub(crate) struct Health {
     /// In the worst partition, how many files a value of the first sort column is in. `None` without a sort order.
     pub overlap: Option<f64>,
     pub unsorted_partitions: usize,
+    /// `None` without `CLUSTER BY`.
+    pub unclustered_files: Option<usize>,
     /// What would mend all of these.
     pub groups: Vec<Group>,
 }
@@ -58,6 +61,12 @@ impl Health {
             thinned_files: files.iter().filter(is_thinned).count(),
             ..Self::default()
         };
+        if !settings.clustering.is_empty() {
+            // Clustering merges small files by a rule of its own.
+            let groups = clustering::due(files, settings, &policy, |file| is_thinned(&file));
+            let unclustered_files = Some(files.iter().filter(|file| !clustering::is_clustered(file)).count());
+            return Self { mergeable_files: 0, unclustered_files, groups, ..health };
+        }
         let key = settings.sort_order.as_ref().and_then(|order| {
             let first =
                 order.fields.first().filter(|first| !matches!(first.transform, crate::table::Transform::Bucket(_)))?;

@@ -18,7 +18,7 @@ use super::task::{Destination, TaskOutput};
 use super::{AfterWrite, Cluster, Layout, Write};
 use crate::error::{Error, Result};
 use crate::storage::Written;
-use crate::table::{Change, Committed, NewFile, Operation, Table, WriteSettings};
+use crate::table::{Change, ChangeType, Committed, NewFile, Operation, Table, WriteSettings};
 
 #[derive(Debug)]
 pub(super) struct CommitExec {
@@ -144,7 +144,8 @@ async fn build_change(
     context: &Arc<TaskContext>,
 ) -> Result<Change> {
     let table = write.table.as_ref();
-    let mut added_files = output.files;
+    let removed_rows = write_removed_rows(write, &output, written, context).await?;
+    let (mut added_files, change_files) = (output.files, [output.change_files, removed_rows].concat());
     let mut removed_files: Vec<_> = write.dropped_files.iter().map(|file| Arc::clone(&file.path)).collect();
     let mut thinned = Vec::new();
     for (path, mut positions) in output.positions {
@@ -167,8 +168,41 @@ async fn build_change(
         }
         None => added_deletes = table.write_deletes(thinned, written).await?,
     }
-    let change = Change::new(write.operation.clone(), table.snapshot_id(), write.reads.filter());
-    Ok(Change { has_read_twice: write.reads.scans() > 1, added_files, added_deletes, removed_files, ..change })
+    let marks = write.identities.iter().filter_map(|counter| Some((counter.field_id, counter.high_water_mark()?)));
+    Ok(Change {
+        has_read_twice: write.reads.scans() > 1,
+        added_files,
+        added_deletes,
+        removed_files,
+        change_files,
+        identity_marks: marks.collect(),
+        ..Change::new(write.operation.clone(), table.snapshot_id(), write.reads.filter())
+    })
+}
+
+/// The change files for the rows that were deleted, and for updated rows as they were.
+async fn write_removed_rows(
+    write: &Write,
+    output: &TaskOutput,
+    written: &Arc<Written>,
+    context: &Arc<TaskContext>,
+) -> Result<Vec<NewFile>> {
+    // A commit that only drops whole files needs no change files. One that has any must list all its changes there.
+    let needs_files = !output.positions.is_empty() || !output.change_files.is_empty();
+    let Some(rows) = write.removed_rows.as_ref().filter(|_| needs_files) else { return Ok(Vec::new()) };
+    let mut files: Vec<_> =
+        write.dropped_files.iter().map(|file| (Arc::clone(file), None, ChangeType::Delete)).collect();
+    for (path, positions) in &output.positions {
+        let (file, updated) =
+            (write.reads.file(path)?, output.updated_positions.get(path).cloned().unwrap_or_default());
+        let kinds = [(positions - &updated, ChangeType::Delete), (updated, ChangeType::UpdatePreimage)];
+        let kinds = kinds.into_iter().filter(|(positions, _)| !positions.is_empty());
+        files.extend(kinds.map(|(positions, kind)| (Arc::clone(&file), Some(positions), kind)));
+    }
+    match Destination::new(&*write.table, write.table.write_settings()?, write.layout, written)?.for_changes()? {
+        Some(destination) if !files.is_empty() => write_all(rows.scan(files), destination, context).await,
+        _ => Ok(Vec::new()),
+    }
 }
 
 /// Writes a plan of [`Layout::CopiedRows`].
@@ -179,7 +213,16 @@ pub(crate) async fn copy_rows(
     written: &Arc<Written>,
     context: &Arc<TaskContext>,
 ) -> Result<Vec<NewFile>> {
-    let writers = WriteExec::arranged(rows, Destination::with_settings(table, settings, Layout::CopiedRows, written)?)?;
+    write_all(rows, Destination::new(table, settings, Layout::CopiedRows, written)?, context).await
+}
+
+async fn write_all(
+    rows: Arc<dyn ExecutionPlan>,
+    destination: Arc<Destination>,
+    context: &Arc<TaskContext>,
+) -> Result<Vec<NewFile>> {
+    let written = &Arc::clone(&destination.written);
+    let writers = WriteExec::arranged(rows, destination)?;
     let plan = match context.session_config().get_extension::<Cluster>() {
         Some(cluster) => cluster.0.optimize(Arc::new(writers), context.session_config().options())?,
         None => Arc::new(writers),

@@ -26,6 +26,7 @@ const MAX_OPEN_FILES: usize = 16;
 const MAX_BACKLOG_BYTES: usize = 1 << 30;
 const MAX_CLOSING_FILES: usize = 16;
 
+#[derive(Clone)]
 pub(super) struct WriteMetrics {
     pub spills: SpillMetrics,
     pub rows: Count,

@@ -35,7 +35,7 @@ pub(crate) use parquet_file::ParquetFile;
 pub(crate) use partition_path::{describe_partition, describe_value, new_file_location};
 
 use crate::error::Result;
-use crate::table::{Operation, Positions, ReadLog, ScanFile, Table};
+use crate::table::{ChangeType, Check, IdentityCounter, Operation, Positions, ReadLog, ScanFile, Table};
 
 /// The columns of the row that a write returns.
 pub(crate) const RESULT_COLUMNS: [&str; 5] = ["count", "inserted", "updated", "deleted", "snapshot_id"];
@@ -73,6 +73,12 @@ pub(crate) trait Survivors: Debug + Send + Sync {
     fn scan(&self, files: Vec<(Arc<ScanFile>, Positions)>) -> Result<Arc<dyn ExecutionPlan>>;
 }
 
+/// Reads the rows that a statement has removed, for its change files.
+pub(crate) trait RemovedRows: Debug + Send + Sync {
+    /// A plan of the table's columns and then the change type. It has the given positions of each file, or all its live rows.
+    fn scan(&self, files: Vec<(Arc<ScanFile>, Option<Positions>, ChangeType)>) -> Arc<dyn ExecutionPlan>;
+}
+
 /// Among the extensions of a session on a cluster. Its rule moves what it can of a plan there.
 pub(crate) struct Cluster(pub Arc<dyn PhysicalOptimizerRule + Send + Sync>);
 
@@ -94,6 +100,12 @@ pub(crate) struct Write {
     pub dropped_files: Vec<Arc<ScanFile>>,
     /// Set under copy-on-write.
     pub survivors: Option<Arc<dyn Survivors>>,
+    /// Set if the table wants change files.
+    pub removed_rows: Option<Arc<dyn RemovedRows>>,
+    /// One for each identity column.
+    pub identities: Vec<Arc<IdentityCounter>>,
+    /// What this statement demands of its new rows, beside the table's own constraints.
+    pub checks: Vec<Check>,
     /// Whether the result is just DataFusion's `count`, as its own planner expects of an INSERT.
     pub count_only: bool,
     started: AtomicBool,
@@ -101,8 +113,22 @@ pub(crate) struct Write {
 
 impl Write {
     pub fn new(table: Arc<dyn Table>, operation: Operation, layout: Layout, reads: Arc<ReadLog>) -> Self {
-        let (dropped_files, started) = (Vec::new(), AtomicBool::new(false));
-        Self { table, operation, layout, reads, dropped_files, survivors: None, count_only: false, started }
+        let identities = table.schema().fields.iter().filter(|field| field.identity().is_some());
+        let counter =
+            |field: &crate::table::Field| IdentityCounter::new(field, table.identity_mark(field.id)).map(Arc::new);
+        Self {
+            identities: identities.filter_map(counter).collect(),
+            table: Arc::clone(&table),
+            operation,
+            layout,
+            reads,
+            dropped_files: Vec::new(),
+            survivors: None,
+            removed_rows: None,
+            checks: Vec::new(),
+            count_only: false,
+            started: AtomicBool::new(false),
+        }
     }
 
     pub fn result_schema(&self) -> SchemaRef {
@@ -119,7 +145,10 @@ impl Write {
         after_write: Option<Arc<dyn AfterWrite>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let written = Arc::new(crate::storage::Written::new(self.table.storage()));
-        let writers = exec::WriteExec::new(input, task::Destination::new(self.table.as_ref(), self.layout, &written)?)?;
+        let mut settings = self.table.write_settings()?;
+        settings.checks.extend(self.checks.iter().cloned());
+        let writers =
+            exec::WriteExec::new(input, task::Destination::new(&*self.table, settings, self.layout, &written)?)?;
         Ok(Arc::new(commit::CommitExec::new(Arc::new(writers), Arc::clone(self), written, after_write)))
     }
 }

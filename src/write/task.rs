@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray, RecordBatch, StringArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray, RecordBatch};
+use datafusion::arrow::array::{StringArray, StringViewArray};
 use datafusion::arrow::compute::{SortOptions, filter, filter_record_batch};
 use datafusion::arrow::datatypes::{DataType, Field, Int8Type, Int64Type, Schema, SchemaRef};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -17,8 +18,8 @@ use crate::storage::{Storage, Written};
 use crate::table::arrays::{canonical_nans, descend, wrong_shape};
 use crate::table::schema::struct_path;
 use crate::table::{
-    Check, Constraint, MetadataColumn, NewFile, PartitionField, Positions, Primitive, SortField, Table, Transform,
-    WriteSettings, vector,
+    CHANGE_TYPE, ChangeType, Check, Constraint, MetadataColumn, NewFile, PartitionField, Positions, Primitive,
+    SortField, Table, Transform, WriteSettings, vector,
 };
 
 /// Where and how the tasks of one write put their rows.
@@ -54,11 +55,7 @@ impl PartitionSource {
 }
 
 impl Destination {
-    pub fn new(table: &dyn Table, layout: Layout, written: &Arc<Written>) -> Result<Arc<Self>> {
-        Self::with_settings(table, table.write_settings()?, layout, written)
-    }
-
-    pub fn with_settings(
+    pub fn new(
         table: &dyn Table,
         settings: WriteSettings,
         layout: Layout,
@@ -112,6 +109,22 @@ impl Destination {
         }))
     }
 
+    /// Takes the table's own columns and then a change type. `None` if the table wants no change files.
+    pub fn for_changes(&self) -> Result<Option<Arc<Self>>> {
+        let mut settings = WriteSettings { sort_order: None, ..WriteSettings::clone(&self.settings) };
+        let Some(folder) = settings.change_folder.take() else { return Ok(None) };
+        settings.data_folder = folder;
+        Arc::make_mut(&mut settings.stored_names).without_ids.insert(CHANGE_TYPE);
+        let own = self.schema.fields.iter().filter(|field| MetadataColumn::from_id(field.id).is_none()).cloned();
+        Ok(Some(Arc::new(Self {
+            layout: Layout::CopiedRows,
+            schema: Arc::new(FileSchema::new(own.chain([ChangeType::field()]).collect(), &settings.stored_names)?),
+            settings: Arc::new(settings),
+            sort_sources: Vec::new(),
+            ..self.clone()
+        })))
+    }
+
     /// Fails on a row that the table cannot hold, or that breaks a constraint.
     pub fn admit(&self, columns: &[ArrayRef]) -> Result<()> {
         if self.layout == Layout::CopiedRows {
@@ -160,6 +173,8 @@ impl Destination {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct TaskOutput {
     pub files: Vec<NewFile>,
+    /// For the rows that were inserted, and for updated rows as they are now.
+    pub change_files: Vec<NewFile>,
     pub inserted: u64,
     pub updated: u64,
     pub deleted: u64,
@@ -168,6 +183,9 @@ pub(super) struct TaskOutput {
     /// share a file never write competing vectors.
     #[serde(skip)]
     pub positions: HashMap<String, Positions>,
+    /// Those of them whose rows were updated, if the table wants change files.
+    #[serde(skip)]
+    pub updated_positions: HashMap<String, Positions>,
 }
 
 /// A row holds a data file's encoded positions or, with no data file, the rest as JSON.
@@ -175,6 +193,7 @@ pub(super) static OUTPUT_SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     Arc::new(Schema::new(vec![
         Field::new("data_file", DataType::Utf8, true),
         Field::new("change", DataType::LargeBinary, false),
+        Field::new("are_updated", DataType::Boolean, false),
     ]))
 });
 
@@ -195,6 +214,25 @@ async fn check_shared(path: String, storage: &Storage) -> Result<()> {
     })
 }
 
+fn add_positions(by_file: &mut HashMap<String, Positions>, files: &dyn Array, positions: &dyn Array) -> Result<()> {
+    let files = files.as_string_view_opt().ok_or_else(|| wrong_shape(files, "file path"))?;
+    let positions =
+        positions.as_primitive_opt::<Int64Type>().ok_or_else(|| wrong_shape(positions, "position"))?.values();
+    let mut row = 0;
+    // Equal views mean equal paths, and a file's rows mostly come together.
+    for run in files.views().chunk_by(|a, b| a == b) {
+        let known = by_file.entry(files.value(row).to_owned()).or_default();
+        for position in &positions[row..row + run.len()] {
+            let position = position.unsigned_abs();
+            if known.try_push(position).is_err() && !known.insert(position) {
+                return Err(changed_twice());
+            }
+        }
+        row += run.len();
+    }
+    Ok(())
+}
+
 impl TaskOutput {
     pub async fn produce(
         mut input: SendableRecordBatchStream,
@@ -207,6 +245,14 @@ impl TaskOutput {
             Arc::make_mut(&mut destination).written = Arc::new(Written::new(&destination.written.storage));
         }
         let layout = destination.layout;
+        let changes = if layout == Layout::Changes { destination.for_changes()? } else { None };
+        // With how many of the input's columns it takes.
+        let mut change_writer = changes.map(|own| {
+            (
+                own.schema.fields.len() - 1,
+                DataWriter::new(own, context, WriteMetrics { rows: Default::default(), ..metrics.clone() }),
+            )
+        });
         let mut writer = DataWriter::new(Arc::clone(&destination), context, metrics);
         let mut output = Self { is_from_executor: destination.is_on_executor, ..Self::default() };
         while let Some(batch) = input.try_next().await? {
@@ -217,7 +263,7 @@ impl TaskOutput {
                 }
                 (Layout::Deletes, [file, position]) => {
                     output.deleted += batch.num_rows() as u64;
-                    output.delete(file, position)?;
+                    add_positions(&mut output.positions, file, position)?;
                 }
                 (Layout::Changes, [values @ .., file, position, action]) => {
                     let actions =
@@ -227,47 +273,50 @@ impl TaskOutput {
                     output.inserted += deletes.false_count() as u64;
                     output.deleted += adds.false_count() as u64;
                     output.updated += (adds.true_count() - deletes.false_count()) as u64;
-                    output.delete(&filter(file, &deletes)?, &filter(position, &deletes)?)?;
-                    writer.write(&filter_record_batch(&batch, &adds)?.columns()[..values.len()]).await?;
+                    add_positions(&mut output.positions, &filter(file, &deletes)?, &filter(position, &deletes)?)?;
+                    let added = filter_record_batch(&batch, &adds)?;
+                    writer.write(&added.columns()[..values.len()]).await?;
+                    if let Some((width, changes)) = &mut change_writer {
+                        let updates = BooleanArray::from_unary(actions, |action| action == Action::Update as i8);
+                        add_positions(
+                            &mut output.updated_positions,
+                            &filter(file, &updates)?,
+                            &filter(position, &updates)?,
+                        )?;
+                        let kind =
+                            |row| if updates.value(row) { ChangeType::UpdatePostimage } else { ChangeType::Insert };
+                        let kinds =
+                            StringViewArray::from_iter_values(adds.values().set_indices().map(|row| kind(row).name()));
+                        changes.write(&[&added.columns()[..*width], &[Arc::new(kinds) as ArrayRef]].concat()).await?;
+                    }
                 }
                 _ => return Err(Error::invalid("a write's input lacks its row positions")),
             }
         }
         output.files = writer.finish().await?;
+        if let Some((_, changes)) = change_writer {
+            output.change_files = changes.finish().await?;
+        }
         if output.is_from_executor {
             destination.written.hand_over();
         }
         Ok(output)
     }
 
-    fn delete(&mut self, files: &dyn Array, positions: &dyn Array) -> Result<()> {
-        let files = files.as_string_view_opt().ok_or_else(|| wrong_shape(files, "file path"))?;
-        let positions =
-            positions.as_primitive_opt::<Int64Type>().ok_or_else(|| wrong_shape(positions, "position"))?.values();
-        let mut row = 0;
-        // Equal views mean equal paths, and a file's rows mostly come together.
-        for run in files.views().chunk_by(|a, b| a == b) {
-            let deleted = self.positions.entry(files.value(row).to_owned()).or_default();
-            for position in &positions[row..row + run.len()] {
-                let position = position.unsigned_abs();
-                if deleted.try_push(position).is_err() && !deleted.insert(position) {
-                    return Err(changed_twice());
-                }
-            }
-            row += run.len();
-        }
-        Ok(())
-    }
-
     pub fn into_batch(self) -> Result<RecordBatch> {
         let mut changes = vec![serde_json::to_vec(&self).map_err(Error::internal)?];
         let mut files = vec![None];
-        for (file, positions) in self.positions {
+        let first_updated = 1 + self.positions.len();
+        for (file, positions) in self.positions.into_iter().chain(self.updated_positions) {
             files.push(Some(file));
             changes.push(vector::encode(&positions)?);
         }
-        let columns: Vec<ArrayRef> =
-            vec![Arc::new(StringArray::from(files)), Arc::new(LargeBinaryArray::from_iter_values(changes))];
+        let are_updated: BooleanArray = (0..files.len()).map(|row| Some(row >= first_updated)).collect();
+        let columns: Vec<ArrayRef> = vec![
+            Arc::new(StringArray::from(files)),
+            Arc::new(LargeBinaryArray::from_iter_values(changes)),
+            Arc::new(are_updated),
+        ];
         Ok(RecordBatch::try_new(Arc::clone(&OUTPUT_SCHEMA), columns)?)
     }
 
@@ -275,11 +324,12 @@ impl TaskOutput {
     pub async fn gather(mut batches: SendableRecordBatchStream, written: &Written) -> Result<Self> {
         let (mut total, mut samples) = (Self::default(), Vec::new());
         while let Some(batch) = batches.try_next().await? {
-            for (file, change) in
-                batch.column(0).as_string::<i32>().iter().zip(batch.column(1).as_binary::<i64>().iter().flatten())
-            {
+            let rows =
+                batch.column(0).as_string::<i32>().iter().zip(batch.column(1).as_binary::<i64>().iter().flatten());
+            for ((file, change), are_updated) in rows.zip(batch.column(2).as_boolean().values()) {
                 if let Some(file) = file {
-                    let (known, more) = (total.positions.entry(file.to_owned()).or_default(), vector::decode(change)?);
+                    let by_file = if are_updated { &mut total.updated_positions } else { &mut total.positions };
+                    let (known, more) = (by_file.entry(file.to_owned()).or_default(), vector::decode(change)?);
                     if !known.is_disjoint(&more) {
                         return Err(changed_twice());
                     }
@@ -287,10 +337,11 @@ impl TaskOutput {
                 } else {
                     let task: Self = serde_json::from_slice(change).map_err(Error::invalid)?;
                     if task.is_from_executor {
-                        written.adopt(task.files.iter().map(|file| file.path.clone()));
+                        written.adopt(task.files.iter().chain(&task.change_files).map(|file| file.path.clone()));
                         samples.extend(task.files.first().map(|file| file.path.clone()));
                     }
                     total.files.extend(task.files);
+                    total.change_files.extend(task.change_files);
                     total.inserted += task.inserted;
                     total.updated += task.updated;
                     total.deleted += task.deleted;

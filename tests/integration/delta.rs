@@ -18,6 +18,8 @@ fn edit(lake: &Lake, version: u64, kind: &str, change: impl Fn(&mut Value)) -> L
     assert!(actions.iter_mut().filter_map(|action| action.get_mut(kind)).map(change).count() > 0);
     std::fs::write(commit_file(lake, version), actions.iter().map(|action| format!("{action}\n")).collect::<String>())
         .unwrap();
+    // It has a copy of the protocol and the metadata.
+    std::fs::remove_file(commit_file(lake, version).with_extension("crc")).ok();
     lake.reopen()
 }
 
@@ -105,13 +107,17 @@ async fn what_we_cannot_honour_is_refused_by_name() {
     let other = edit(&lake, 0, "protocol", |protocol| add(&mut protocol["readerFeatures"]));
     assert_error(&other.error("FROM t").await, ErrorKind::Unsupported, "future");
 
-    for (key, kind) in [("delta.generationExpression", "generated"), ("delta.identity.start", "identity")] {
+    for key in ["delta.generationExpression", "delta.identity.start"] {
         let lake = made("AS SELECT 1 AS a, 2 AS b").await;
         edit(&lake, 0, "protocol", |protocol| *protocol = json!({"minReaderVersion": 1, "minWriterVersion": 6}));
         let other = edit(&lake, 0, "metaData", |metadata| {
             within(&mut metadata["schemaString"], |schema| schema["fields"][1]["metadata"][key] = 1.into());
         });
-        assert_error(&other.error("INSERT INTO t VALUES (1, 2)").await, ErrorKind::Unsupported, kind);
+        assert_error(
+            &other.error("INSERT INTO t VALUES (1, 2)").await,
+            ErrorKind::Unsupported,
+            "b is generated in a way",
+        );
     }
 }
 

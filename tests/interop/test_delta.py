@@ -238,11 +238,11 @@ def test_what_spark_declares_is_enforced_or_refused_by_name(nunatak, spark, agre
         spark.sql(f"INSERT INTO {table} VALUES (0, NULL)")
     assert agree(f"SELECT id FROM {table} ORDER BY id") == [(1,), (2,)]
 
-    for key, cause in [("appendOnly", "append-only"), ("enableChangeDataFeed", "change data feed")]:
-        table = made(key, clause=f"TBLPROPERTIES ('delta.{key}' = 'true')")
-        nunatak.sql(f"INSERT INTO {table} VALUES (2)", f"OPTIMIZE {table}")
-        assert cause in nunatak.error(f"UPDATE {table} SET id = 3 WHERE id = 1")
-        assert agree(f"SELECT sum(id) FROM {table}") == [(3,)]
+    table = made("appended", clause="TBLPROPERTIES ('delta.appendOnly' = 'true')")
+    nunatak.sql(f"INSERT INTO {table} VALUES (2)", f"OPTIMIZE {table}")
+    assert "append-only" in nunatak.error(f"UPDATE {table} SET id = 3 WHERE id = 1")
+    assert "append-only" in nunatak.error(f"INSERT INTO {table} REPLACE WHERE id = 1 VALUES (1)")
+    assert agree(f"SELECT sum(id) FROM {table}") == [(3,)]
 
 
 def test_turns_with_delta_rs(nunatak, delta, root):

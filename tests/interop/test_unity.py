@@ -2,8 +2,11 @@
 
 import json
 import os
+import subprocess
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -209,7 +212,7 @@ def test_every_page_of_a_listing_is_read(unity, catalog, shell, tmp_path):
     assert (schemas(shell), tables(shell)) == (["db", *names], names)
 
 
-def test_a_managed_table_is_only_read(unity, catalog, shell, tmp_path):
+def test_a_managed_table_without_the_feature_is_only_read(unity, catalog, shell, tmp_path):
     place = {"name": "t", "catalog_name": catalog, "schema_name": "held"}
     unity.call("schemas", {"name": "held", "catalog_name": catalog, "storage_root": str(tmp_path / "held")})
     staged = unity.call("staging-tables", place)
@@ -218,7 +221,71 @@ def test_a_managed_table_is_only_read(unity, catalog, shell, tmp_path):
     unity.call("tables", entry(catalog, "t", location, table_type="MANAGED", properties=properties) | place)
     assert "managed table" in shell.error("DELETE FROM uc.held.t")
     assert shell.column("FROM uc.held.t") == [1]
-    assert "give a LOCATION" in shell.error("CREATE TABLE uc.held.new (n INT)")
+    assert "give a LOCATION" in shell.error("CREATE TABLE uc.db.new (n INT)")
+
+
+@pytest.fixture
+def managed(unity, catalog, shell, tmp_path):
+    """The folder of the catalog-managed table `uc.held.t`."""
+    unity.call("schemas", {"name": "held", "catalog_name": catalog, "storage_root": str(tmp_path / "held")})
+    shell.sql("CREATE TABLE uc.held.t AS SELECT 0 AS n, [map(['k'], [1])] AS nested")
+    return Path(urlsplit(unity.call(f"tables/{catalog}.held.t")["storage_location"]).path)
+
+
+def ratified(unity, catalog):
+    return unity.call(f"delta/v1/catalogs/{catalog}/schemas/held/tables/t")
+
+
+def test_a_catalog_managed_table_changes_only_through_its_catalog(unity, catalog, shell, managed):
+    shell.sql(
+        *(f"INSERT INTO uc.held.t (n) VALUES ({n})" for n in range(1, 11)),
+        "DELETE FROM uc.held.t WHERE n > 3",
+        "ALTER TABLE uc.held.t ADD COLUMN s STRING",
+        "ALTER TABLE uc.held.t SET TBLPROPERTIES ('a' = 'b', 'delta.enableChangeDataFeed' = 'true')",
+        "ALTER TABLE uc.held.t UNSET TBLPROPERTIES ('a')",
+        "UPDATE uc.held.t SET s = 'x' WHERE n = 1",
+    )
+    assert shell.rows("SELECT n, s FROM uc.held.t ORDER BY n") == [(0, None), (1, "x"), (2, None), (3, None)]
+    assert shell.column("SELECT count(*) FROM uc.held.t VERSION AS OF 10") == [11]
+    assert list((managed / "_delta_log").glob(f"{10:020}.checkpoint*"))
+    known = ratified(unity, catalog)
+    assert (known["latest-table-version"], known.get("commits", [])) == (15, [])
+    assert [field["name"] for field in known["metadata"]["columns"]["fields"]] == ["n", "nested", "s"]
+    properties = known["metadata"]["properties"]
+    assert (properties.get("a"), properties["delta.feature.changeDataFeed"]) == (None, "supported")
+    for statement, cause in [
+        (f"FROM delta_scan('{managed}')", "only through its catalog"),
+        (f"INSERT INTO delta.`{managed}` (n) VALUES (9)", "only through its catalog"),
+        ("VACUUM uc.held.t", "only its catalog may"),
+        ("OPTIMIZE uc.held.t", "only its catalog may"),
+        ("ALTER TABLE uc.held.t UNSET TBLPROPERTIES ('delta.enableInCommitTimestamps')", "its catalog demands"),
+        ("CREATE TABLE own (n INT) USING delta TBLPROPERTIES ('delta.feature.catalogManaged' = 'supported')", "only a"),
+    ]:
+        assert cause in shell.error(statement)
+
+
+def test_writers_race_and_one_dies_before_it_publishes(unity, catalog, shell, managed):
+    def insert(n):
+        shell.sql(f"INSERT INTO uc.held.t (n) VALUES ({n})")
+
+    def write_and_die(n):
+        """It is killed as it links its commit into the log, which is the step after the catalog's answer."""
+        version = ratified(unity, catalog)["latest-table-version"] + 1
+        published = managed / "_delta_log" / f"{version:020}.json"
+        trap = ["strace", "-f", "-o", os.devnull, "-P", published, "-e", "inject=link,linkat,renameat2:signal=KILL"]
+        statements = [*shell.setup, f"INSERT INTO uc.held.t (n) VALUES ({n})"]
+        command = [*trap, os.environ["NUNATAK"], shell.warehouse, *(w for own in statements for w in ["-c", own])]
+        assert subprocess.run(command, capture_output=True, timeout=120, check=False).returncode != 0
+        assert [commit["version"] for commit in ratified(unity, catalog)["commits"]] == [version]
+        assert not published.exists()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(insert, range(1, 9)))
+        write_and_die(9)
+        assert shell.column("SELECT n FROM uc.held.t ORDER BY n") == list(range(10))
+        list(pool.map(insert, range(10, 18)))
+    assert shell.column("SELECT n FROM uc.held.t ORDER BY n") == list(range(18))
+    assert sorted(int(file.stem) for file in (managed / "_delta_log").glob("*.json")) == list(range(18))
 
 
 def test_what_cannot_be_read_is_refused_by_name_and_hides_nothing_else(unity, catalog, shell, root, tmp_path):
@@ -311,7 +378,7 @@ def test_a_bucket_is_reached_with_the_keys_that_a_grant_allows(databricks, keyle
     [
         ({"row_filter": {"function_name": "uc.db.mine"}}, "row filter"),
         ({"columns": [{"name": "value", "mask": {"function_name": "uc.db.hide"}}]}, "column mask"),
-        ({"table_type": "MANAGED", "properties": {"delta.feature.catalogManaged": "supported"}}, "catalog-managed"),
+        ({"table_type": "MANAGED", "properties": {"delta.feature.catalogOwned-preview": "supported"}}, "preview"),
     ],
     ids=["filter", "mask", "commits"],
 )

@@ -1,4 +1,4 @@
-//! TRUNCATE, DELETE, UPDATE and MERGE.
+//! TRUNCATE, DELETE, UPDATE, MERGE, and the REPLACE WHERE of an INSERT.
 
 use std::collections::HashMap;
 
@@ -16,8 +16,8 @@ use crate::bind::query::Binder;
 use crate::dml::{self, Clause, ClauseAction, Matching, Target, assign, with_field};
 use crate::error::{Error, ErrorClass, Result};
 use crate::syntax::statement::{Assignments, Merge, MergeAction, Name, TargetName, display_name};
-use crate::table::Schema;
 use crate::table::schema::struct_path;
+use crate::table::{Field, Schema};
 
 /// The columns that an expression can name.
 #[derive(Clone)]
@@ -100,6 +100,7 @@ impl<'a> Planner<'a> {
                 return Err(Error::invalid(format!("column {} is given a value twice", table.schema().path_name(id))));
             }
             let (index, leaf) = (path[0], fields[fields.len() - 1]);
+            leaf.check_may_update()?;
             let mut value = if is_default(&value) {
                 self.default_value(leaf)?
             } else {
@@ -123,17 +124,13 @@ impl<'a> Planner<'a> {
         indexes: Vec<usize>,
         values: impl IntoIterator<Item = ast::Expr>,
     ) -> Result<Vec<(usize, Expr)>> {
-        let value = |(index, value): (usize, ast::Expr)| match is_default(&value) {
-            true => Ok((index, self.default_value(&bound.target.fields()[index])?)),
-            false => Ok((
-                index,
-                self.for_column(
-                    self.value(bound, visible, value)?,
-                    &visible.schema,
-                    &bound.target.fields()[index],
-                    false,
-                )?,
-            )),
+        let value = |(index, value): (usize, ast::Expr)| {
+            let field = &bound.target.fields()[index];
+            if is_default(&value) {
+                return Ok((index, self.default_value(field)?));
+            }
+            field.check_may_insert()?;
+            Ok((index, self.for_column(self.value(bound, visible, value)?, &visible.schema, field, false)?))
         };
         indexes.into_iter().zip(values).map(value).collect()
     }
@@ -144,6 +141,24 @@ impl<'a> Planner<'a> {
         mentions.add(&mut condition);
         let bound = self.bind(TargetName { name: name.to_vec(), alias: None }, &mut mentions).await?;
         self.filter(&bound, &bound.columns, Some(condition)).map(|condition| (bound.target, condition))
+    }
+
+    /// `rows` has all the columns of the table, which is `loaded`.
+    pub(super) async fn replace_where(
+        &mut self,
+        name: Name,
+        loaded: Loaded,
+        (condition, sql): (ast::Expr, String),
+        rows: LogicalPlan,
+    ) -> Result<LogicalPlan> {
+        let mut mentions = Mentions::default();
+        mentions.add(&mut condition.clone());
+        let tables = self.load(&mut mentions).await;
+        self.accesses.reads.insert(loaded.object.clone());
+        // A new row has no metadata columns for the condition to test.
+        let bound = self.bind_loaded(TargetName { name, alias: None }, loaded, tables, &Mentions::default())?;
+        let condition = self.value(&bound, &bound.columns, condition)?;
+        dml::replace_where(&bound.target, (condition, sql), rows, self.state).await
     }
 
     pub async fn truncate(&mut self, name: Name) -> Result<LogicalPlan> {
@@ -196,7 +211,7 @@ impl<'a> Planner<'a> {
         let (source, bindings) = Binder::new(&tables).source(&source)?;
         let from_source = Visible { bindings, schema: source.schema().as_ref().clone() };
         if evolves_schema {
-            loaded.table = self.evolved(&*loaded.table, &source, &from_source.bindings, &clauses).await?;
+            loaded.table = self.evolved_for_merge(&*loaded.table, &source, &from_source.bindings, &clauses).await?;
         }
         let bound = self.bind_loaded(table, loaded, tables, &mentions)?;
         let schema = from_source.schema.join(&bound.columns.schema);
@@ -217,12 +232,18 @@ impl<'a> Planner<'a> {
                 MergeAction::Update(assignments) => {
                     ClauseAction::Update(self.assignments(&bound, visible, assignments)?)
                 }
-                MergeAction::UpdateAll => {
-                    ClauseAction::Update(columns_by_name(&bound.target, &from_source, evolves_schema)?)
-                }
-                MergeAction::InsertAll => {
-                    ClauseAction::Insert(columns_by_name(&bound.target, &from_source, evolves_schema)?)
-                }
+                MergeAction::UpdateAll => ClauseAction::Update(columns_by_name(
+                    &bound.target,
+                    &from_source,
+                    evolves_schema,
+                    Field::check_may_update,
+                )?),
+                MergeAction::InsertAll => ClauseAction::Insert(columns_by_name(
+                    &bound.target,
+                    &from_source,
+                    evolves_schema,
+                    Field::check_may_insert,
+                )?),
                 MergeAction::Insert { columns, values } => {
                     let table = bound.target.table();
                     let indexes = match &columns {
@@ -269,7 +290,12 @@ impl Bound<'_> {
 }
 
 /// What `*` assigns: to every column of the target, the source's column of that name.
-fn columns_by_name(target: &Target, source: &Visible, may_lack: bool) -> Result<Vec<(usize, Expr)>> {
+fn columns_by_name(
+    target: &Target,
+    source: &Visible,
+    may_lack: bool,
+    check: fn(&Field) -> Result<()>,
+) -> Result<Vec<(usize, Expr)>> {
     let (mut values, mut alike) = (Vec::new(), HashMap::<String, Vec<Column>>::new());
     for column in source.schema.columns() {
         alike.entry(column.name.to_uppercase()).or_default().push(column);
@@ -277,8 +303,8 @@ fn columns_by_name(target: &Target, source: &Visible, may_lack: bool) -> Result<
     for (index, field) in target.fields().iter().enumerate() {
         let candidates = alike.get(&field.name.to_uppercase()).cloned().unwrap_or_default();
         match pick(&Ident::new(&field.name), candidates, |column| &column.name)? {
-            Some(column) => values.push((index, Expr::Column(column))),
-            None if may_lack => {}
+            Some(column) => check(field).map(|()| values.push((index, Expr::Column(column))))?,
+            None if may_lack || field.generated.is_some() => {}
             None => {
                 return Err(Error::of(
                     ErrorClass::ColumnNotFound,

@@ -1,7 +1,8 @@
-//! MERGE WITH SCHEMA EVOLUTION.
+//! WITH SCHEMA EVOLUTION, for MERGE and INSERT.
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
@@ -10,50 +11,47 @@ use crate::bind::names::{Binding, can_mean, pick};
 use crate::bind::planner::Planner;
 use crate::error::{Context, Result};
 use crate::syntax::statement::{MergeAction, MergeClause, Name};
-use crate::table::{AlterPurpose, Definition, Field, Position, Table, Type};
+use crate::table::{AlterPurpose, Field, Position, Table, Type};
 
 impl Planner<'_> {
-    /// The table with room for each source column that a clause stores under its own name. The
-    /// change goes out with the MERGE's commit.
-    pub(super) async fn evolved(
+    /// The table with room for each source column that a clause stores under its own name.
+    pub(super) async fn evolved_for_merge(
         &self,
         table: &dyn Table,
         source: &LogicalPlan,
         bindings: &[Binding],
         clauses: &[MergeClause],
     ) -> Result<Arc<dyn Table>> {
-        let mut definition = table.definition()?;
-        self.evolve(&mut definition, table.may_widen_types()?, source, bindings, clauses)?;
-        self.with_checks(table.stage_alter(definition, AlterPurpose::Write).await?)
-    }
-
-    fn evolve(
-        &self,
-        definition: &mut Definition,
-        may_widen: bool,
-        source: &LogicalPlan,
-        bindings: &[Binding],
-        clauses: &[MergeClause],
-    ) -> Result<()> {
-        // A literal's type is wider than was meant: `1` is a BIGINT.
-        let widens = may_widen && source.exists(|node| Ok(matches!(node, LogicalPlan::TableScan(_))))?;
-        let source = self.state.analyzer().execute_and_check(source.clone(), self.state.config_options(), |_, _| {})?;
-        for column in source.schema().fields() {
+        let target = |column: &FieldRef| {
             let name = column.name();
             let is_hidden = bindings.iter().any(|binding| binding.hidden.contains(name));
-            if is_hidden
-                || !clauses.iter().any(|clause| stores(&clause.action, name, bindings))
-                || column.data_type().is_null()
-            {
-                continue;
-            }
-            let ty = Type::from_arrow(column.data_type()).context(|| format!("column {name}"))?;
-            match pick(&Ident::new(name), &definition.schema.fields, |field| &field.name)?.map(|field| field.id) {
+            (!is_hidden && clauses.iter().any(|clause| stores(&clause.action, name, bindings)))
+                .then(|| Ident::new(name))
+        };
+        self.evolved(table, source, source.schema().fields().iter().map(target).collect()).await
+    }
+
+    /// The table with room for the columns of `source`. `targets` names, for each of those, the column that it is stored
+    /// in, if any. The change goes out with the statement's commit.
+    pub(super) async fn evolved(
+        &self,
+        table: &dyn Table,
+        source: &LogicalPlan,
+        targets: Vec<Option<Ident>>,
+    ) -> Result<Arc<dyn Table>> {
+        let mut definition = table.definition()?;
+        // A literal's type is wider than was meant: `1` is a BIGINT.
+        let widens = table.may_widen_types()? && source.exists(|node| Ok(matches!(node, LogicalPlan::TableScan(_))))?;
+        let source = self.state.analyzer().execute_and_check(source.clone(), self.state.config_options(), |_, _| {})?;
+        for (column, name) in source.schema().fields().iter().zip(targets) {
+            let Some(name) = name.filter(|_| !column.data_type().is_null()) else { continue };
+            let ty = Type::from_arrow(column.data_type()).context(|| format!("column {}", name.value))?;
+            match pick(&name, &definition.schema.fields, |field| &field.name)?.map(|field| field.id) {
                 Some(id) => definition.absorb(id, &ty, widens)?,
-                None => definition.add_column(None, Field::optional(0, name, ty), Position::Last)?,
+                None => definition.add_column(None, Field::optional(0, &name.value, ty), Position::Last)?,
             }
         }
-        Ok(())
+        self.with_checks(table.stage_alter(definition, AlterPurpose::Write).await?)
     }
 }
 

@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{self, Query, SetExpr};
 
 use super::{check_width, column_indexes, is_default};
 use crate::bind::mentions::Mentions;
+use crate::bind::names::{can_mean, quoted};
 use crate::bind::planner::Planner;
 use crate::bind::plans::is_self_contained;
 use crate::dml::{self, assign};
@@ -21,9 +22,24 @@ use crate::table::{Column, Field, OF_FILES, Operation, Predicate, Primitive, Tab
 impl Planner<'_> {
     pub async fn insert(
         &mut self,
-        Insert { table, overwrite, partition, columns, by_name, query }: Insert,
+        Insert { table: name, overwrite, partition, columns, by_name, evolves_schema, replace_where, query }: Insert,
     ) -> Result<LogicalPlan> {
-        let loaded = self.target(&table).await?;
+        let mut loaded = self.target(&name).await?;
+        let named = if by_name || evolves_schema { Some(self.query(query.clone()).await?) } else { None };
+        let own_names = named.as_ref().map(|rows| column_names(rows.schema().fields()));
+        let columns = own_names.clone().filter(|_| by_name).or(columns);
+        if let Some(rows) = named.as_ref().filter(|_| evolves_schema) {
+            // By position, the columns after the table's last are new, and keep the names that the query gives them.
+            let targets = columns.clone().unwrap_or_else(|| {
+                let is_fixed = |field: &Field| {
+                    partition.iter().any(|(name, value)| value.is_some() && can_mean(name, &field.name))
+                };
+                let known = loaded.table.schema().fields.iter().filter(|field| !is_fixed(field));
+                let known: Vec<_> = known.map(|field| quoted(&field.name)).collect();
+                known.iter().cloned().chain(own_names.into_iter().flatten().skip(known.len())).collect()
+            });
+            loaded.table = self.evolved(&*loaded.table, rows, targets.into_iter().map(Some).collect()).await?;
+        }
         let table = &*loaded.table;
         let fields = &table.schema().fields;
         let mut fixed = Vec::new();
@@ -47,8 +63,7 @@ impl Planner<'_> {
             }
         }
         let fixed_value = |index: usize| fixed.iter().find(|(fixed, _)| *fixed == index).map(|(_, value)| value);
-        let named = if by_name { Some(self.query(query.clone()).await?) } else { None };
-        let given = match &named.as_ref().map(|rows| column_names(rows.schema().fields())).or(columns) {
+        let given = match &columns {
             Some(columns) => column_indexes(table, columns)?,
             None => (0..fields.len()).filter(|index| fixed_value(*index).is_none()).collect(),
         };
@@ -59,10 +74,13 @@ impl Planner<'_> {
             )));
         }
         let rows = match named {
-            Some(rows) => rows,
+            Some(rows) => check_given(table, &given, &rows).map(|()| rows)?,
             None => self.rows_for(table, &given, query).await?,
         };
-        let rows = whole_rows(rows, &given, &fixed, fields, self, !by_name)?;
+        let rows = whole_rows(rows, &given, &fixed, fields, self, !by_name && !evolves_schema)?;
+        if let Some(condition) = replace_where {
+            return Box::pin(self.replace_where(name, loaded, *condition, rows)).await;
+        }
         // For a table of files, a PARTITION that has all its values is replaced even if no row comes.
         let is_static = table.properties().get(OF_FILES).is_some() && fixed.len() == table.details().spec.fields.len();
         let operation = match overwrite {
@@ -80,6 +98,7 @@ impl Planner<'_> {
         let loaded = self.target(table).await?;
         let given = column_indexes(&*loaded.table, &column_names(source.schema().fields()))?;
         let rows = LogicalPlanBuilder::scan("source", provider_as_source(source), None)?.build()?;
+        check_given(&*loaded.table, &given, &rows)?;
         let rows = whole_rows(rows, &given, &[], &loaded.table.schema().fields, self, false)?;
         dml::insert(Arc::clone(&loaded.table), rows, Operation::Append, loaded.reads)
     }
@@ -94,7 +113,7 @@ impl Planner<'_> {
             SetExpr::Values(values) if is_plain => std::mem::take(&mut values.rows),
             _ => {
                 let rows = self.query(query).await?;
-                return check_width(table, given.len(), rows.schema().fields().len()).map(|()| rows);
+                return check_given(table, given, &rows).map(|()| rows);
             }
         };
         // Each value goes straight to its column's type, with no common type for the rows between.
@@ -105,6 +124,7 @@ impl Planner<'_> {
             if is_default(&value) {
                 return self.default_value(field);
             }
+            field.check_may_insert()?;
             let value = tables.row_expression(&[], &no_columns, &value)?;
             Ok(assign(self.for_column(value, &no_columns, field, true)?, field, zone))
         };
@@ -128,6 +148,12 @@ impl Planner<'_> {
         )?;
         Ok(LogicalPlan::Values(Values { schema: Arc::new(schema), values: rows }))
     }
+}
+
+/// Fails unless the columns at the indexes `given` can take their values from `rows`.
+fn check_given(table: &dyn Table, given: &[usize], rows: &LogicalPlan) -> Result<()> {
+    check_width(table, given.len(), rows.schema().fields().len())?;
+    given.iter().try_for_each(|index| table.schema().fields[*index].check_may_insert())
 }
 
 fn column_names(fields: &Fields) -> Vec<ast::Ident> {

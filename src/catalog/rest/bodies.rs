@@ -72,6 +72,11 @@ fn actions(update: &Update, previous: Option<&Update>) -> Vec<Json> {
         Update::RemoveSnapshots(ids) => {
             return ids.iter().map(|id| json!({"action": "remove-snapshots", "snapshot-ids": [id]})).collect();
         }
+        Update::SetPartitionStatistics(file) => {
+            json!({"action": "set-partition-statistics", "partition-statistics": file})
+        }
+        Update::RemovePartitionSpecs(ids) => json!({"action": "remove-partition-specs", "spec-ids": ids}),
+        Update::RemoveSchemas(ids) => json!({"action": "remove-schemas", "schema-ids": ids}),
         Update::SetStatistics(file) => {
             json!({"action": "set-statistics", "snapshot-id": file["snapshot-id"], "statistics": file})
         }

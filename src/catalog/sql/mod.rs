@@ -158,7 +158,7 @@ impl Catalog for SqlCatalog {
         let draft = Draft::fresh(new.definition, None)?;
         let location = self.new_table_location(id, new.location.as_deref()).await?;
         if new.location.is_some() {
-            check_is_free(&self.storage, &location).await?;
+            check_is_free(&self.storage, &location, new.adopts_files).await?;
         }
         let site = Site::at(location, &self.storage);
         iceberg_objects::stage_table(self, id, site, draft)

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::sql::sqlparser::ast::Ident;
 
-use super::long;
+use super::{int, long};
 use crate::bind::arguments::Arguments;
 use crate::bind::planner::Planner;
 use crate::catalog::ExistingTable;
 use crate::error::{Error, Result};
+use crate::syntax::statement::CreateTable;
 use crate::table::report::{longs, texts};
+use crate::table::{GC_ENABLED, PathRewrite};
 
-/// The folder that the argument `source_table` of `add_files` names.
+/// The folder that the argument `source_table` names.
 pub(super) fn source_folder(arguments: &Arguments<'_, '_>) -> Result<String> {
     match arguments.name("source_table").ok().flatten().as_deref() {
         Some([format, folder]) if format.value.eq_ignore_ascii_case("parquet") => Ok(folder.value.clone()),
@@ -32,6 +34,51 @@ impl Planner<'_> {
         let table = self.target(name).await?.table;
         let [files, partitions] = table.manifests("add_files")?.add_files(&folder, &wanted, refuses_duplicates).await?;
         Ok(vec![long(files), long(partitions)])
+    }
+
+    /// A new table in a folder of its own, which begins with another folder's files and never deletes those.
+    pub(super) async fn snapshot(&mut self, name: &[Ident], arguments: &Arguments<'_, '_>) -> Result<Vec<ArrayRef>> {
+        let mut properties = arguments.map("properties")?;
+        properties.extend(
+            [(GC_ENABLED, "false"), ("snapshot", "true")].map(|(key, value)| (key.to_owned(), value.to_owned())),
+        );
+        let create =
+            CreateTable { location: arguments.text("location")?, properties, ..CreateTable::named(name.to_vec()) };
+        self.commit.watch.begin_sending()?;
+        Ok(vec![long(self.create_from_files(create, &source_folder(arguments)?).await?)])
+    }
+
+    /// A new table that takes over a folder and its files.
+    pub(super) async fn migrate(&mut self, name: &[Ident], arguments: &Arguments<'_, '_>) -> Result<Vec<ArrayRef>> {
+        if arguments.text("backup_table_name")?.is_some() {
+            return Err(Error::unsupported("migrate starts from a folder, so there is no table to back up")
+                .about("backup_table_name"));
+        }
+        let folder = arguments.text("location")?;
+        let folder = folder
+            .ok_or_else(|| Error::invalid("migrate needs the folder of the Parquet files, as location => '...'"))?;
+        let (location, properties) = (Some(folder.clone()), arguments.map("properties")?);
+        let create = CreateTable { location, properties, adopts_files: true, ..CreateTable::named(name.to_vec()) };
+        self.commit.watch.begin_sending()?;
+        Ok(vec![long(self.create_from_files(create, &folder).await?)])
+    }
+
+    pub(super) async fn rewrite_table_path(
+        &mut self,
+        name: &[Ident],
+        arguments: &Arguments<'_, '_>,
+    ) -> Result<Vec<ArrayRef>> {
+        let rewrite = PathRewrite {
+            source_prefix: arguments.required("source_prefix", Arguments::text)?,
+            target_prefix: arguments.required("target_prefix", Arguments::text)?,
+            start_version: arguments.text("start_version")?,
+            end_version: arguments.text("end_version")?,
+            staging_location: arguments.text("staging_location")?,
+            creates_file_list: arguments.flag("create_file_list")?.unwrap_or(true),
+        };
+        let done = self.table(name).await?.table.manifests("rewrite_table_path")?.rewrite_table_path(&rewrite).await?;
+        let list = done.file_list.as_deref().unwrap_or("N/A");
+        Ok(vec![texts([Some(&done.latest_version)]), texts([Some(list)]), int(done.manifests), int(done.delete_files)])
     }
 
     pub(super) async fn register_table(&self, name: &[Ident], arguments: &Arguments<'_, '_>) -> Result<Vec<ArrayRef>> {

@@ -33,6 +33,7 @@ pub(super) async fn move_branch(
     let how = match procedure {
         "cherrypick_snapshot" => BranchMove::CherrypickSnapshot(id()?),
         "fast_forward" => BranchMove::FastForward { branch: text("branch")?, to: text("to")? },
+        "publish_changes" => BranchMove::PublishChanges(text("wap_id")?),
         "rollback_to_snapshot" => BranchMove::RollbackToSnapshot(id()?),
         "rollback_to_timestamp" => BranchMove::RollbackToTimestamp(arguments.required("timestamp", Arguments::time)?),
         _ => BranchMove::SetCurrentSnapshot(match (arguments.integer("snapshot_id")?, arguments.text("ref")?) {
@@ -44,7 +45,7 @@ pub(super) async fn move_branch(
     let moved = branching.move_branch(&how).await?;
     let (previous, current) = (longs([moved.previous]), longs([Some(moved.current)]));
     Ok(match how {
-        BranchMove::CherrypickSnapshot(source) => vec![longs([Some(source)]), current],
+        BranchMove::CherrypickSnapshot(_) | BranchMove::PublishChanges(_) => vec![longs([moved.source]), current],
         BranchMove::FastForward { branch, .. } => vec![texts([Some(branch)]), previous, current],
         _ => vec![previous, current],
     })

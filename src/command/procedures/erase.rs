@@ -1,6 +1,6 @@
 //! `erase`, which takes rows out of the files themselves and says where they still are.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
@@ -8,7 +8,6 @@ use datafusion::dataframe::DataFrame;
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
 
 use super::clean::delete;
-use super::rewrite::giving_way;
 use crate::bind::arguments::Arguments;
 use crate::bind::names::quoted;
 use crate::bind::planner::Planner;
@@ -16,10 +15,16 @@ use crate::command::vacuum::spare_other_tables;
 use crate::dml;
 use crate::error::{Error, Result};
 use crate::table::report::texts;
-use crate::table::{Expiry, MAIN_BRANCH, Predicate, Ref, Table, is_abandoned};
-use crate::upkeep::{Compaction, Order, Policy, has_equality_deletes, partitions};
+use crate::table::{Expiry, MAIN_BRANCH, Predicate, Ref, ScanFile, Table, is_abandoned};
+use crate::upkeep::has_equality_deletes;
 
 const ERASE: &str = "erase";
+pub(super) const STOPPED: &str = "erase stopped part of the way, and can be run again";
+
+/// Each line has a kind, a name and an outcome.
+pub(super) fn report_columns<T: AsRef<str>>(lines: &[[T; 3]]) -> Vec<ArrayRef> {
+    (0..3).map(|index| texts(lines.iter().map(|line| Some(&line[index])))).collect()
+}
 
 /// Where the rows are in one version of a table's metadata.
 struct Traces {
@@ -62,19 +67,19 @@ impl Planner<'_> {
         let condition = &arguments.required("where", Arguments::condition)?;
         let (expires, is_dry_run) =
             (arguments.flag("expire")?.unwrap_or(false), arguments.flag("dry_run")?.unwrap_or(false));
-        if self.environment.wap_branch.is_some() {
-            return Err(Error::unsupported("erase works on the whole table; RESET spark.wap.branch first"));
-        }
+        self.environment.check_publishes("erase")?;
         let table = self.table(name).await?.table;
-        let expiration = table.expiration(ERASE)?;
         // Its statistics hold values too.
         if let Some(mirror) = table.properties().get(crate::table::MIRROR_LOCATION) {
             return Err(crate::table::still_mirrored(table.name(), mirror));
         }
+        let Some(expiration) = table.as_expiration() else {
+            return Box::pin(self.erase_with_history(name, condition, [expires, is_dry_run])).await;
+        };
         // Before anything changes, because this may refuse the table.
         let looks_for_orphans = expires || expiration.check_may_delete().is_ok();
         let (mut orphans, strays) = if looks_for_orphans {
-            (expiration.orphans(None).await?, expiration.strays().await?)
+            (expiration.orphans(None, false).await?, expiration.strays().await?)
         } else {
             Default::default()
         };
@@ -98,10 +103,7 @@ impl Planner<'_> {
                 }
                 self.traces(name, condition).await
             };
-            remaining = work
-                .await
-                .map_err(|error| error.context("erase stopped part of the way, and can be run again"))?
-                .listed();
+            remaining = work.await.map_err(|error| error.context(STOPPED))?.listed();
             // Expiry only warns of a file that it could not delete.
             for (kind, file) in before.listed().into_iter().filter(|(kind, _)| *kind == "data file") {
                 if table.storage().io().version(&file).await?.is_some() {
@@ -120,8 +122,21 @@ impl Planner<'_> {
         let mut report: Vec<_> = found.iter().map(|entry| [entry.0, entry.1.as_str(), outcome(entry)]).collect();
         report.extend(old.iter().map(|orphan| ["orphan", &orphan.location, "removed"]));
         report.extend(young.iter().chain(&strays).map(|orphan| ["orphan", &orphan.location, "spared"]));
-        let column = |index: usize| texts(report.iter().map(|row| Some(row[index])));
-        Ok(vec![column(0), column(1), column(2)])
+        Ok(report_columns(&report))
+    }
+
+    /// Those of `files` that hold a row which matches.
+    pub(super) async fn files_holding(
+        &mut self,
+        name: &[Ident],
+        condition: &Expr,
+        files: Vec<Arc<ScanFile>>,
+    ) -> Result<HashSet<Arc<str>>> {
+        let (target, condition) = self.condition_on(name, condition.clone()).await?;
+        let found =
+            DataFrame::new(self.state.clone(), dml::files_holding(&target, condition, files)?).collect().await?;
+        let paths = found.iter().flat_map(|batch| batch.column(0).as_string_view_opt()).flatten().flatten();
+        Ok(paths.map(Arc::from).collect())
     }
 
     /// Looks anew, in the table as it is now.
@@ -130,18 +145,11 @@ impl Planner<'_> {
         let table = self.table(name).await?.table;
         let expiration = table.expiration(ERASE)?;
         let filter = self.file_filter(name, Some(condition.clone())).await?;
-        let (files, (target, condition)) =
-            (expiration.files_ever(&filter).await?, self.condition_on(name, condition.clone()).await?);
+        let files = expiration.files_ever(&filter).await?;
         let mut verdicts: HashMap<_, _> = files.iter().map(|file| (Arc::clone(&file.path), false)).collect();
-        for batch in
-            DataFrame::new(self.state.clone(), dml::files_holding(&target, condition, files)?).collect().await?
-        {
-            verdicts.extend(
-                batch.column(0).as_string_view_opt().into_iter().flatten().flatten().map(|path| (path.into(), true)),
-            );
-        }
+        verdicts.extend(self.files_holding(name, condition, files).await?.into_iter().map(|path| (path, true)));
         // The condition sees today's columns, so it cannot tell what a dropped one holds.
-        verdicts.extend(expiration.files_with_dropped_columns().await?.into_iter().map(|path| (path, true)));
+        verdicts.extend(table.files_with_dropped_columns().await?.into_iter().map(|path| (path, true)));
         let snapshot_ids = expiration.snapshots_holding(&filter, verdicts.clone()).await?;
         Ok(Traces { all_refs: table.branching(ERASE)?.refs(), snapshot_ids, table, verdicts })
     }
@@ -154,18 +162,8 @@ impl Planner<'_> {
         let verdicts = &self.traces(name, condition).await?.verdicts;
         let table = self.target(&on_branch).await?.table;
         // An equality delete shows its keys, and goes only with all the files that it applies to.
-        let compact = |table: Arc<dyn Table>| async move {
-            let compaction = Compaction::new(table, Predicate::True, Order::Table, state)?;
-            let mut files = compaction.files().await?;
-            files.retain(|file| verdicts.get(&file.path) == Some(&true) || has_equality_deletes(file));
-            compaction
-                .run(
-                    &partitions(&files, &compaction.settings),
-                    &Policy::new(compaction.settings.target_file_bytes as u64),
-                )
-                .await
-        };
-        giving_way(&table, compact).await?;
+        let is_due = |file: &ScanFile| verdicts.get(&file.path) == Some(&true) || has_equality_deletes(file);
+        self.rewrite_chosen(&table, &Predicate::True, is_due).await?;
         // The entries of the files that have just gone still have their bounds.
         let table = table.refresh().await.map_err(Error::into_lost_race)?;
         table.manifests(ERASE)?.rewrite_manifests(None, &[], true).await.map(drop)

@@ -1,9 +1,11 @@
-//! CALL, and the other statements that do their work at once and then return rows: OPTIMIZE, VACUUM and RESTORE.
+//! CALL, and the other statements that do their work at once and then return rows, such as OPTIMIZE and VACUUM.
 
 mod adopt;
 mod branches;
+mod changelog;
 mod clean;
 mod erase;
+mod erase_history;
 mod mirror;
 pub(super) mod rewrite;
 mod signatures;
@@ -16,7 +18,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::sql::sqlparser::ast::{FunctionArg, Ident};
 
 pub(super) use self::signatures::PROCEDURES;
-use self::signatures::{MOVED, Procedure, REWRITTEN, REWRITTEN_MANIFESTS, VACUUMED, schema};
+use self::signatures::{MOVED, Procedure, REPAIRED, REWRITTEN, REWRITTEN_MANIFESTS, VACUUMED, schema};
 use super::after_commit::follow_with_mirror;
 use crate::bind::arguments::Arguments;
 use crate::bind::names::can_mean;
@@ -30,7 +32,7 @@ use crate::table::report::longs;
 
 /// Whether the procedure of this name may change anything.
 pub(crate) fn writes(name: &[Ident]) -> bool {
-    !name.last().is_some_and(|name| can_mean(name, "ancestors_of"))
+    !name.last().is_some_and(|name| can_mean(name, "ancestors_of") || can_mean(name, "create_changelog_view"))
 }
 
 fn long(count: impl TryInto<i64>) -> ArrayRef {
@@ -61,6 +63,8 @@ fn result_schema(call: &Call) -> Result<SchemaRef> {
     Ok(match call {
         Call::Procedure { name, .. } => schema(find(name)?.0.columns),
         Call::Optimize { .. } => schema(REWRITTEN.iter().chain(&REWRITTEN_MANIFESTS[..1])),
+        Call::Purge { .. } => schema(REWRITTEN),
+        Call::Repair { .. } => schema(REPAIRED),
         Call::Analyze { .. } => schema([]),
         Call::Vacuum { .. } => schema(VACUUMED),
         Call::Restore { .. } => schema(MOVED),
@@ -72,6 +76,8 @@ impl Planner<'_> {
     pub async fn describe_call(&mut self, call: &Call) -> Result<SchemaRef> {
         match call {
             Call::Optimize { table, .. }
+            | Call::Purge { table, .. }
+            | Call::Repair { table, .. }
             | Call::Analyze { table, .. }
             | Call::Vacuum { table, .. }
             | Call::Restore { table, .. } => {
@@ -83,10 +89,13 @@ impl Planner<'_> {
                 let arguments = &Arguments::new(self, procedure.name, procedure.parameters, arguments)?;
                 let table = self.catalogs.within(catalog, arguments.required("table", Arguments::name)?)?;
                 let source = match procedure.name {
-                    "add_files" => Some(adopt::source_folder(arguments)?),
+                    "add_files" | "snapshot" => Some(adopt::source_folder(arguments)?),
                     _ => arguments.text("metadata_file")?,
                 };
-                let folder = arguments.text("location")?;
+                let folder = arguments.text("location")?.or(arguments.text("staging_location")?);
+                if let Some(view) = clean::file_list_query(arguments)? {
+                    self.query(self.read(|reader| reader.query(&view))?).await?;
+                }
                 self.accesses.reads.extend(source.as_deref().map(Object::path));
                 self.accesses.writes.extend(folder.as_deref().map(Object::path));
                 let table = self.changed_table(&table).await?;
@@ -101,9 +110,11 @@ impl Planner<'_> {
         let is_write = !matches!(&call, Call::Procedure { name, .. } if !writes(name));
         let columns = match call {
             Call::Procedure { name, arguments } => self.procedure(&name, &arguments).await,
-            Call::Optimize { table, condition, z_order } => {
-                self.optimize(&table, condition.map(|boxed| *boxed), &z_order).await
+            Call::Optimize { table, condition, z_order, is_full } => {
+                self.optimize(&table, condition.map(|boxed| *boxed), &z_order, is_full).await
             }
+            Call::Purge { table, condition } => self.purge(&table, condition.map(|boxed| *boxed)).await,
+            Call::Repair { table, is_dry_run } => self.repair(&table, is_dry_run).await,
             Call::Analyze { table, columns, is_optional } => {
                 let analyzed = self.analyze(&table, &columns, is_optional).await;
                 return analyzed.map(|()| RecordBatch::new_empty(schema));
@@ -133,15 +144,17 @@ impl Planner<'_> {
                 branches::ancestors(self.table(name).await?.table, arguments.integer("snapshot_id")?).await
             }
             "compute_table_stats" => self.compute_table_stats(name, arguments).await,
+            "compute_partition_stats" => self.compute_partition_stats(name, arguments).await,
+            "create_changelog_view" => self.create_changelog_view(name, arguments).await,
+            "migrate" => Box::pin(self.migrate(name, arguments)).await,
+            "rewrite_table_path" => self.rewrite_table_path(name, arguments).await,
+            "snapshot" => Box::pin(self.snapshot(name, arguments)).await,
             "erase" => self.erase(name, arguments).await,
             "expire_snapshots" => clean::expire_snapshots(&*self.table(name).await?.table, arguments).await,
             "mirror" => self.mirror(name, arguments).await,
             "register_table" => self.register_table(name, arguments).await,
             "relocate" => self.relocate(name).await,
-            "remove_orphan_files" => {
-                let catalog = self.catalog_of(name)?;
-                clean::remove_orphan_files(&*self.table(name).await?.table, catalog, arguments).await
-            }
+            "remove_orphan_files" => Box::pin(self.remove_orphan_files(name, arguments)).await,
             "rewrite_data_files" => self.rewrite_data_files(name, arguments).await,
             "rewrite_manifests" => rewrite::rewrite_manifests(&*self.target(name).await?.table, arguments).await,
             "rewrite_position_delete_files" => self.rewrite_position_delete_files(name, arguments).await,

@@ -69,6 +69,8 @@ impl Options {
 
 /// What the options ask of a rewrite.
 struct Job {
+    /// Set if the new files are to have an earlier partitioning.
+    output_spec: Option<Arc<crate::table::PartitionSpec>>,
     policy: Policy,
     order: String,
     max_files: usize,
@@ -97,8 +99,15 @@ impl Job {
                 "target-file-size-bytes must lie between min-file-size-bytes and max-file-size-bytes",
             ));
         }
-        if options.take("output-spec-id", settings.spec.spec_id)? != settings.spec.spec_id {
-            return Err(Error::unsupported("an output-spec-id other than the current spec's is not supported"));
+        let spec_id = options.take("output-spec-id", settings.spec.spec_id)?;
+        let output_spec = table
+            .specs()
+            .iter()
+            .find(|spec| spec.spec_id == spec_id)
+            .filter(|_| spec_id != settings.spec.spec_id)
+            .cloned();
+        if output_spec.is_none() && spec_id != settings.spec.spec_id {
+            return Err(Error::not_found(format!("table {} has no partition spec {spec_id}", table.name())));
         }
         if !options.take("use-starting-sequence-number", true)? {
             return Err(Error::unsupported("use-starting-sequence-number cannot be false"));
@@ -107,6 +116,7 @@ impl Job {
             (options.take("partial-progress.enabled", false)?, options.positive("partial-progress.max-commits", 10)?);
         let max_failed_commits = options.take("partial-progress.max-failed-commits", max_commits)?;
         let job = Self {
+            output_spec,
             policy,
             order: options.take("rewrite-job-order", "none".to_owned())?,
             max_files: options.positive("max-files-to-rewrite", usize::MAX)?,
@@ -279,7 +289,9 @@ impl Planner<'_> {
             (&Job::new(Options::of(arguments)?, &*table)?, &self.where_argument(name, &*table, arguments).await?);
         let (order, state) = (&order, self.state);
         let run = |table: Arc<dyn Table>| async move {
-            job.run(&Compaction::new(table, filter.clone(), order.clone(), state)?).await
+            let mut compaction = Compaction::new(table, filter.clone(), order.clone(), state)?;
+            compaction.settings.spec = job.output_spec.clone().unwrap_or(compaction.settings.spec);
+            job.run(&compaction).await
         };
         // With partial progress, what conflicts is counted and left.
         Ok(rewritten_columns(if job.max_commits > 1 { run(table).await } else { giving_way(&table, run).await }?))

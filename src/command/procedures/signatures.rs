@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType::{self, Int32, Int64, Utf8};
+use datafusion::arrow::datatypes::DataType::{self, Boolean, Int32, Int64, Utf8};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 
 use crate::bind::arguments::Parameter;
@@ -21,6 +21,12 @@ pub(super) fn schema(columns: impl IntoIterator<Item = &'static (&'static str, D
 
 pub(super) const MOVED: Columns = &[("previous_snapshot_id", Int64), ("current_snapshot_id", Int64)];
 pub(super) const VACUUMED: Columns = &[("kind", Utf8), ("name", Utf8)];
+pub(super) const REPAIRED: Columns = &[
+    ("dataFilePath", Utf8),
+    ("dataFileMissing", Boolean),
+    ("deletionVectorPath", Utf8),
+    ("deletionVectorFileMissing", Boolean),
+];
 pub(super) const REWRITTEN: Columns = &[
     ("rewritten_data_files_count", Int32),
     ("added_data_files_count", Int32),
@@ -49,9 +55,26 @@ pub(in crate::command) const PROCEDURES: &[Procedure] = &[
         columns: &[("source_snapshot_id", Int64), ("current_snapshot_id", Int64)],
     },
     Procedure {
+        name: "compute_partition_stats",
+        parameters: &["table", "snapshot_id?"],
+        columns: &[("partition_statistics_file", Utf8)],
+    },
+    Procedure {
         name: "compute_table_stats",
         parameters: &["table", "snapshot_id?", "columns?"],
         columns: &[("statistics_file", Utf8)],
+    },
+    Procedure {
+        name: "create_changelog_view",
+        parameters: &[
+            "table",
+            "changelog_view?",
+            "options?",
+            "compute_updates?",
+            "identifier_columns?",
+            "net_changes?",
+        ],
+        columns: &[("changelog_view", Utf8)],
     },
     Procedure {
         name: "erase",
@@ -85,9 +108,19 @@ pub(in crate::command) const PROCEDURES: &[Procedure] = &[
         columns: &[("branch_updated", Utf8), ("previous_ref", Int64), ("updated_ref", Int64)],
     },
     Procedure {
+        name: "migrate",
+        parameters: &["table", "properties?", "drop_backup?", "backup_table_name?", "parallelism?", "location?"],
+        columns: &[("migrated_files_count", Int64)],
+    },
+    Procedure {
         name: "mirror",
         parameters: &["table", "format", "location?"],
         columns: &[("format", Utf8), ("location", Utf8)],
+    },
+    Procedure {
+        name: "publish_changes",
+        parameters: &["table", "wap_id"],
+        columns: &[("source_snapshot_id", Int64), ("current_snapshot_id", Int64)],
     },
     Procedure {
         name: "register_table",
@@ -132,7 +165,30 @@ pub(in crate::command) const PROCEDURES: &[Procedure] = &[
             ("added_bytes_count", Int64),
         ],
     },
+    Procedure {
+        name: "rewrite_table_path",
+        parameters: &[
+            "table",
+            "source_prefix",
+            "target_prefix",
+            "start_version?",
+            "end_version?",
+            "staging_location?",
+            "create_file_list?",
+        ],
+        columns: &[
+            ("latest_version", Utf8),
+            ("file_list_location", Utf8),
+            ("rewritten_manifest_file_paths_count", Int32),
+            ("rewritten_delete_file_paths_count", Int32),
+        ],
+    },
     Procedure { name: "rollback_to_snapshot", parameters: &["table", "snapshot_id"], columns: MOVED },
     Procedure { name: "rollback_to_timestamp", parameters: &["table", "timestamp"], columns: MOVED },
     Procedure { name: "set_current_snapshot", parameters: &["table", "snapshot_id?", "ref?"], columns: MOVED },
+    Procedure {
+        name: "snapshot",
+        parameters: &["source_table", "table", "location?", "properties?", "parallelism?"],
+        columns: &[("imported_files_count", Int64)],
+    },
 ];

@@ -22,6 +22,20 @@ fn countable(field: &Field) -> Option<&Primitive> {
 }
 
 impl Planner<'_> {
+    pub(super) async fn compute_partition_stats(
+        &mut self,
+        name: &[Ident],
+        arguments: &Arguments<'_, '_>,
+    ) -> Result<Vec<ArrayRef>> {
+        let table = self.table(name).await?.table;
+        let manifests = table.manifests("compute_partition_stats")?;
+        let file = match arguments.integer("snapshot_id")?.or(table.snapshot_id()) {
+            Some(id) => Some(manifests.write_partition_statistics(id).await?),
+            None => None,
+        };
+        Ok(vec![texts(file.map(Some))])
+    }
+
     pub(super) async fn analyze(&mut self, name: &[Ident], columns: &[Name], is_optional: bool) -> Result<()> {
         if is_optional && self.table(name).await.is_err() {
             // It may be a view, and this fails if it is nothing at all.

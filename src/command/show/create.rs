@@ -10,14 +10,22 @@ use crate::bind::views::FoundView;
 use crate::command::definition::{IDENTIFIER_FIELDS, SORT_ORDER};
 use crate::error::{Context, Error, Result};
 use crate::syntax::dialect::Dialect;
-use crate::syntax::parser::check_is_one_expression;
+use crate::syntax::parser::{check_is_one_expression, tokens};
 use crate::table::schema::path_to;
-use crate::table::{Field, Primitive, SortField, Table, Transform, Type, default_partition_names};
+use crate::table::{
+    Field, Generated, Identity, Primitive, SortField, StoredNames, Table, Transform, Type, default_partition_names,
+};
 
-fn type_sql(ty: &Type, dialect: Dialect) -> String {
-    let inner =
-        |field: &Field| format!("{}{}", type_sql(&field.ty, dialect), if field.required { " NOT NULL" } else { "" });
-    match ty {
+fn type_sql(field: &Field, stored: &StoredNames, dialect: Dialect) -> String {
+    let inner = |field: &Field| {
+        format!("{}{}", type_sql(field, stored, dialect), if field.required { " NOT NULL" } else { "" })
+    };
+    match &field.ty {
+        _ if let Some(length) = field.padding => format!("CHAR({length})"),
+        _ if let Some(length) = stored.max_lengths.get(&field.id) => format!("VARCHAR({length})"),
+        _ if let Some(bits) = stored.narrow_ints.get(&field.id) => {
+            if *bits == 8 { "TINYINT" } else { "SMALLINT" }.to_owned()
+        }
         Type::Struct(fields) => {
             let fields = fields
                 .iter()
@@ -25,7 +33,7 @@ fn type_sql(ty: &Type, dialect: Dialect) -> String {
             format!("STRUCT<{}>", fields.collect::<Vec<_>>().join(", "))
         }
         Type::List(element) => format!("ARRAY<{}>", inner(element)),
-        Type::Map(entry) => format!("MAP<{}, {}>", type_sql(&entry[0].ty, dialect), inner(&entry[1])),
+        Type::Map(entry) => format!("MAP<{}, {}>", type_sql(&entry[0], stored, dialect), inner(&entry[1])),
         // `TIMESTAMP` alone means another type in Spark.
         Type::Primitive(Primitive::Timestamp { nanos, zoned }) => {
             format!("TIMESTAMP_{}{}", if *zoned { "LTZ" } else { "NTZ" }, if *nanos { "(9)" } else { "" })
@@ -53,7 +61,10 @@ fn column_name(table: &dyn Table, id: i32) -> Option<String> {
 }
 
 /// Adds the parts of a table's definition that CREATE takes as properties.
-fn with_layout(mut properties: BTreeMap<String, String>, table: &dyn Table) -> Result<BTreeMap<String, String>> {
+pub(in crate::command) fn with_layout(
+    mut properties: BTreeMap<String, String>,
+    table: &dyn Table,
+) -> Result<BTreeMap<String, String>> {
     let definition = table.definition()?;
     let term = |field: &SortField| {
         let (direction, nulls) =
@@ -83,19 +94,37 @@ fn last_clauses(mut properties: BTreeMap<String, String>, dialect: Dialect) -> V
     clauses
 }
 
+/// The clause that says where a column's value comes from if a row gives none, with a space before it.
+fn source_of_value(field: &Field, dialect: Dialect) -> Result<String> {
+    // Any writer of the table can set this text.
+    let checked = |sql| check_is_one_expression(sql).context(|| format!("column {}", field.name)).map(|()| sql);
+    let value =
+        |own: &ScalarValue| own.try_as_str().flatten().map(|text| dialect.string(text)).or_else(|| literal(own));
+    Ok(match (&field.generated, &field.default_sql) {
+        (Some(Generated::Expression(sql)), _) => format!(" GENERATED ALWAYS AS ({})", checked(sql)?),
+        (Some(Generated::Identity(Identity { start, step, allows_explicit_insert })), _) => {
+            let when = if *allows_explicit_insert { "BY DEFAULT" } else { "ALWAYS" };
+            format!(" GENERATED {when} AS IDENTITY (START WITH {start} INCREMENT BY {step})")
+        }
+        (None, Some(sql)) if tokens(sql).len() == 1 && !sql.contains("--") => format!(" DEFAULT {}", checked(sql)?),
+        (None, Some(sql)) => format!(" DEFAULT ({})", checked(sql)?),
+        (None, None) => {
+            field.write_default.as_ref().and_then(value).map(|value| format!(" DEFAULT {value}")).unwrap_or_default()
+        }
+    })
+}
+
 pub(super) fn create_table(place: &Place, name: &String, table: &dyn Table, dialect: Dialect) -> Result<String> {
+    let stored = table.details().stored_names;
     let column = |field: &Field| {
-        let value =
-            |own: &ScalarValue| own.try_as_str().flatten().map(|text| dialect.string(text)).or_else(|| literal(own));
-        let default =
-            field.write_default.as_ref().and_then(value).map(|value| format!(" DEFAULT {value}")).unwrap_or_default();
-        let required = if field.required { " NOT NULL" } else { "" };
-        format!(
-            "  {} {}{required}{default}{}",
+        Ok(format!(
+            "  {} {}{}{}{}",
             identifier(&field.name),
-            type_sql(&field.ty, dialect),
+            type_sql(field, &stored, dialect),
+            if field.required { " NOT NULL" } else { "" },
+            source_of_value(field, dialect)?,
             comment(&field.doc, dialect)
-        )
+        ))
     };
     // The names of types and transforms that we don't know are text that any writer of the table can set.
     table.schema().fields.iter().try_for_each(Field::check_supported)?;
@@ -104,7 +133,7 @@ pub(super) fn create_table(place: &Place, name: &String, table: &dyn Table, dial
     {
         return Err(Error::unsupported(format!("the transform of partition field {} is not supported", field.name)));
     }
-    let columns: Vec<_> = table.schema().fields.iter().map(column).collect();
+    let columns: Vec<_> = table.schema().fields.iter().map(column).collect::<Result<_>>()?;
     let (name, details) = (dotted(place.path().iter().chain([name])), table.details());
     let mut clauses =
         vec![format!("CREATE TABLE {name} (\n{})", columns.join(",\n")), format!("USING {}", table.format().name())];
@@ -115,6 +144,8 @@ pub(super) fn create_table(place: &Place, name: &String, table: &dyn Table, dial
         Some(if is_usual { term } else { format!("{term} AS {}", identifier(&field.name)) })
     });
     clauses.extend(terms.reduce(|all, term| format!("{all}, {term}")).map(|terms| format!("PARTITIONED BY ({terms})")));
+    let keys = details.clustering.iter().filter_map(|id| column_name(table, *id));
+    clauses.extend(keys.reduce(|all, key| format!("{all}, {key}")).map(|keys| format!("CLUSTER BY ({keys})")));
     let location = &details.location;
     clauses
         .extend((!place.catalog().is_own_location(location)).then(|| format!("LOCATION {}", dialect.string(location))));

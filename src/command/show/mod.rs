@@ -12,6 +12,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{BooleanArray, RecordBatch, Scalar, StringArray};
 use datafusion::arrow::compute::{filter_record_batch, ilike, or};
 
+pub(super) use self::create::with_layout;
 use crate::bind::arguments::usage;
 use crate::bind::catalogs::Place;
 use crate::bind::objects::{Object, ObjectKind};

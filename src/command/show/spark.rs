@@ -12,37 +12,47 @@ use crate::error::{Error, ErrorClass, Result};
 use crate::functions::spark;
 use crate::syntax::trees::select_all;
 use crate::table::report::{rows, texts};
-use crate::table::{Predicate, Table, Transform};
+use crate::table::{Details, Predicate, Table, Transform};
 use crate::write::describe_partition;
 
-/// The rows that follow the columns of a partitioned table.
+/// The rows that follow the columns of a partitioned or a clustered table.
 pub(super) fn partitioning(table: &dyn Table, columns: &[ColumnDescription]) -> Vec<ColumnDescription> {
     let row = |name: &str, data_type: &str| ColumnDescription {
         name: name.to_owned(),
         data_type: data_type.to_owned(),
         ..Default::default()
     };
-    let spec = table.details().spec;
+    let Details { spec, clustering, .. } = table.details();
+    let section = |title: &str, names: Vec<String>| {
+        let column = |name: &String| match columns.iter().find(|own| own.name == *name) {
+            Some(own) => ColumnDescription { comment: own.comment.clone(), ..row(name, &own.data_type) },
+            None => row(name, ""),
+        };
+        let heading = ColumnDescription { comment: Some("comment".to_owned()), ..row("# col_name", "data_type") };
+        [row(title, ""), heading]
+            .into_iter()
+            .filter(|_| !names.is_empty())
+            .chain(names.iter().map(column))
+            .collect::<Vec<_>>()
+    };
+    let clustering =
+        section("# Clustering Information", clustering.iter().map(|id| table.schema().path_name(*id)).collect());
     let terms: Vec<_> = spec
         .fields
         .iter()
         .filter_map(|term| Some((&term.transform, table.schema().full_name(term.source_id)?)))
         .collect();
-    if terms.is_empty() {
-        return Vec::new();
-    }
     if terms.iter().any(|(transform, _)| **transform != Transform::Identity) {
         let parts = terms
             .iter()
             .enumerate()
             .map(|(place, (transform, name))| row(&format!("Part {place}"), &transform.of(name)));
-        return [row("", ""), row("# Partitioning", "")].into_iter().chain(parts).collect();
+        return [row("", ""), row("# Partitioning", "")].into_iter().chain(parts).chain(clustering).collect();
     }
-    let sources = terms.iter().filter_map(|(_, name)| columns.iter().find(|own| own.name == *name));
-    let sources =
-        sources.map(|own| ColumnDescription { comment: own.comment.clone(), ..row(&own.name, &own.data_type) });
-    let heading = ColumnDescription { comment: Some("comment".to_owned()), ..row("# col_name", "data_type") };
-    [row("# Partition Information", ""), heading].into_iter().chain(sources).collect()
+    section("# Partition Information", terms.into_iter().map(|(_, name)| name).collect())
+        .into_iter()
+        .chain(clustering)
+        .collect()
 }
 
 impl Planner<'_> {

@@ -48,5 +48,6 @@ pub(super) async fn detail(table: &dyn Table, zone: &str) -> Result<RecordBatch>
         ("minReaderVersion", reader),
         ("minWriterVersion", writer),
         ("tableFeatures", one_list(details.features)),
+        ("clusteringColumns", one_list(details.clustering.iter().map(|id| table.schema().path_name(*id)))),
     ])
 }

@@ -1,6 +1,7 @@
 //! What we ask of `delta_kernel`: a version's state from any kind of checkpoint, and a new checkpoint.
 
 mod executor;
+mod files;
 mod store;
 
 use std::sync::Arc;
@@ -17,9 +18,10 @@ use serde::de::DeserializeOwned;
 
 use self::executor::Executor;
 use self::store::{ROOT, TableStore};
-use super::actions::{self, Action, Domain, FileAction, Metadata};
-use super::protocol::{CONSTRAINT_PREFIX, Protocol, duration};
-use super::snapshot::{CLUSTERING_DOMAIN, ROW_TRACKING_DOMAIN};
+use super::actions::{self, Action, Domain, Metadata};
+use super::define::CHECKPOINT_POLICY;
+use super::protocol::{CONSTRAINT_PREFIX, Protocol, duration, needs_its_catalog};
+use super::snapshot::{CLUSTERING_DOMAIN, ROW_TRACKING_DOMAIN, State};
 use super::vacuum::FILE_RETENTION;
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::Storage;
@@ -62,9 +64,18 @@ async fn with_snapshot<T: Send + 'static>(
     let (store, executor) = (TableStore::new(storage, root), Arc::new(Executor::new()));
     let open = move |store: TableStore| -> KernelResult<_> {
         let engine = DefaultEngineBuilder::new(Arc::new(store)).with_task_executor(Arc::clone(&executor)).build();
-        let builder =
-            version.into_iter().fold(Snapshot::builder_for(ROOT), |builder, at| builder.at_version(at.cast_unsigned()));
-        Ok((builder.build(&engine)?, engine))
+        let builder = || {
+            version.into_iter().fold(Snapshot::builder_for(ROOT), |builder, at| builder.at_version(at.cast_unsigned()))
+        };
+        let snapshot = match builder().build(&engine) {
+            // Only a catalog can have told us a version of a table that it manages.
+            Err(error) if matches!(error.without_backtrace(), KernelError::MaxCatalogVersion(_)) => match version {
+                Some(version) => builder().with_max_catalog_version(version.cast_unsigned()).build(&engine),
+                None => Err(ours(needs_its_catalog())),
+            },
+            other => other,
+        };
+        Ok((snapshot?, engine))
     };
     let run = move || {
         let (snapshot, engine) = match open(store.clone()) {
@@ -84,34 +95,15 @@ fn convert<T: DeserializeOwned>(from: &impl Serialize) -> KernelResult<T> {
 }
 
 fn json_lines(data: Box<dyn EngineData>) -> KernelResult<Vec<u8>> {
-    let mut batch: RecordBatch = ArrowEngineData::try_from_engine_data(data)?.into();
-    if let Ok(index) = batch.schema().index_of("stats_parsed") {
-        batch.remove_column(index);
-    }
+    let batch: RecordBatch = ArrowEngineData::try_from_engine_data(data)?.into();
     let mut writer = LineDelimitedWriter::new(Vec::new());
     writer.write(&batch)?;
     writer.finish()?;
     Ok(writer.into_inner())
 }
 
-/// A version, the newest if none is given, and the actions that make its state from nothing.
-pub(super) async fn state(storage: &Storage, root: &str, version: Option<i64>) -> Result<(i64, Vec<Action>)> {
-    #[derive(serde::Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Row {
-        #[serde(flatten)]
-        file: FileAction,
-        file_constant_values: Constants,
-    }
-    #[derive(serde::Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Constants {
-        partition_values: Option<std::collections::BTreeMap<String, Option<String>>>,
-        base_row_id: Option<i64>,
-        default_row_commit_version: Option<i64>,
-        tags: Option<serde_json::Map<String, super::Json>>,
-        clustering_provider: Option<String>,
-    }
+/// Of the newest version, if none is given.
+pub(super) async fn state(storage: &Storage, root: &str, version: Option<i64>) -> Result<State> {
     with_snapshot(storage, root, version, |snapshot, engine| {
         let (version, table) = (snapshot.version().cast_signed(), snapshot.table_configuration());
         let protocol: Protocol = convert(table.protocol())?;
@@ -129,24 +121,12 @@ pub(super) async fn state(storage: &Storage, root: &str, version: Option<i64>) -
             actions.push(Action { domain_metadata, ..Action::default() });
         }
         let scan = snapshot.scan_builder().with_stats(stats).without_row_transforms().build()?;
-        for files in scan.scan_metadata(engine)? {
-            let lines = json_lines(files?.scan_files.apply_selection_vector()?)?;
-            for row in serde_json::Deserializer::from_slice(&lines).into_iter() {
-                let Row { file, file_constant_values: constants } = row?;
-                let Constants { partition_values, base_row_id, default_row_commit_version, tags, clustering_provider } =
-                    constants;
-                let partition_values = partition_values.or(Some(Default::default()));
-                actions.push(Action::adding(FileAction {
-                    partition_values,
-                    base_row_id,
-                    default_row_commit_version,
-                    tags,
-                    clustering_provider,
-                    ..file
-                }));
-            }
+        let mut files = Vec::new();
+        for rows in scan.scan_metadata(engine)? {
+            let rows = ArrowEngineData::try_from_engine_data(rows?.scan_files.apply_selection_vector()?)?;
+            files::append(&RecordBatch::from(rows).into(), &mut files).map_err(ours)?;
         }
-        Ok((version, actions))
+        Ok(State { version, definition: actions, files })
     })
     .await
 }
@@ -178,17 +158,26 @@ pub(super) async fn unreconciled(
     .await
 }
 
-pub(super) async fn checkpoint(storage: &Storage, root: &str, version: i64) -> Result<()> {
-    with_snapshot(storage, root, Some(version), |snapshot, engine| {
+pub(super) async fn checkpoint(storage: &Storage, root: &str, version: i64, forgets_removes: bool) -> Result<()> {
+    with_snapshot(storage, root, Some(version), move |snapshot, engine| {
         // The kernel refuses a table with rules for rows that it could not keep, such as constraints. They
         // don't bear on a checkpoint, which takes the true protocol and metadata from the log.
         let table = snapshot.table_configuration();
         let mut protocol: Protocol = convert(table.protocol())?;
+        // It also writes a v2 checkpoint for any table that could have one.
+        let is_v2 =
+            table.metadata().configuration().get(CHECKPOINT_POLICY).is_some_and(|own| own.eq_ignore_ascii_case("v2"));
+        for features in protocol.reader_features.iter_mut() {
+            features.retain(|own| own != super::managed::FEATURE && (is_v2 || own != "v2Checkpoint"));
+        }
         let mapping = (protocol.min_reader_version == 2).then(|| "columnMapping".to_owned());
         protocol.writer_features = Some(protocol.reader_features.iter().flatten().cloned().chain(mapping).collect());
         protocol.min_writer_version = 7;
         let mut metadata: Metadata = convert(table.metadata())?;
         metadata.configuration.retain(|key, _| !key.to_lowercase().starts_with(CONSTRAINT_PREFIX));
+        if forgets_removes {
+            metadata.configuration.insert(FILE_RETENTION.to_owned(), "interval 0 seconds".to_owned());
+        }
         // The kernel knows one spelling of a time. For any other it would drop removes after a week, and Spark's
         // VACUUM would then take their files for orphans.
         for key in [FILE_RETENTION, "delta.setTransactionRetentionDuration"] {

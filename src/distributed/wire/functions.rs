@@ -18,7 +18,7 @@ use crate::dialect::{Chain, Product, StepFunction, decimal_sum, install as with_
 use crate::dml::{Assign, WithField};
 use crate::error::Error;
 use crate::functions::{Conversion, at_most_one};
-use crate::upkeep::{Encode, ZOrder};
+use crate::upkeep::{Curve, Encode};
 use crate::upstream::ShieldFunction;
 use crate::upstream::sliding_frames::sliding;
 use crate::write::only_child;
@@ -45,7 +45,7 @@ enum Recipe {
     Shield(ShieldFunction),
     Step(StepFunction),
     WithField(WithField),
-    ZOrder(ZOrder),
+    Curve(Curve),
 }
 
 impl Recipe {
@@ -60,7 +60,7 @@ impl Recipe {
             inner.downcast_ref().cloned().map(Self::Shield),
             inner.downcast_ref().cloned().map(Self::Step),
             inner.downcast_ref().cloned().map(Self::WithField),
-            inner.downcast_ref().cloned().map(Self::ZOrder),
+            inner.downcast_ref().cloned().map(Self::Curve),
             Conversion::of(function).map(Self::Conversion),
         ];
         let names = std::iter::once(function.name()).chain(function.aliases().iter().map(String::as_str));
@@ -82,7 +82,7 @@ impl Recipe {
             Self::Shield(function) => function.into(),
             Self::Step(function) => function.into(),
             Self::WithField(function) => function.into(),
-            Self::ZOrder(function) => function.into(),
+            Self::Curve(function) => function.into(),
         }))
     }
 }

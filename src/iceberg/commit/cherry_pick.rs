@@ -14,22 +14,34 @@ use crate::iceberg::spec::metadata::Snapshot;
 use crate::iceberg::spec::update::Requirement;
 use crate::iceberg::version::find_snapshot;
 use crate::table::Predicate;
-use crate::table::{MAIN_BRANCH, Moved};
+use crate::table::{MAIN_BRANCH, Moved, WAP_ID};
 
 const SOURCE: &str = "source-snapshot-id";
 const PUBLISHED: &str = "published-wap-id";
 
 impl IcebergTable {
+    pub fn staged_snapshot(&self, wap_id: &str) -> Result<i64> {
+        let mut staged =
+            self.metadata().snapshots.iter().filter(|one| one.summary.get(WAP_ID).is_some_and(|own| own == wap_id));
+        match (staged.next(), staged.next()) {
+            (Some(only), None) => Ok(only.snapshot_id),
+            (None, _) => Err(Error::not_found(format!("no snapshot has the wap.id {wap_id}"))),
+            _ => Err(Error::invalid(format!(
+                "several snapshots have the wap.id {wap_id}; use cherrypick_snapshot to choose one"
+            ))),
+        }
+    }
+
     pub async fn cherry_pick(&self, id: i64) -> Result<(Attempt, Moved)> {
         self.writable()?;
         let (metadata, mut attempt) = (self.metadata(), Attempt::default());
         let (picked, previous) = (find_snapshot(metadata, id)?, metadata.current_snapshot_id);
         let refuse = |cause: &str| Error::invalid(format!("cannot cherry-pick snapshot {id}: {cause}"));
-        let (source, wap_id) = (id.to_string(), picked.summary.get("wap.id"));
+        let (source, wap_id) = (id.to_string(), picked.summary.get(WAP_ID));
         let repeats = |other: &&Arc<Snapshot>| {
             other.snapshot_id == id
                 || other.summary.get(SOURCE) == Some(&source)
-                || (wap_id.is_some() && ["wap.id", PUBLISHED].iter().any(|key| other.summary.get(*key) == wap_id))
+                || (wap_id.is_some() && [WAP_ID, PUBLISHED].iter().any(|key| other.summary.get(*key) == wap_id))
         };
         if let Some(earlier) = metadata.ancestors(previous).find(repeats) {
             return Err(refuse(&format!("the table already has its change, in snapshot {}", earlier.snapshot_id)));
@@ -38,7 +50,7 @@ impl IcebergTable {
         attempt.requirements.push(Requirement::HasSnapshot(id));
         if picked.parent_snapshot_id == previous {
             attempt.move_branch(self, MAIN_BRANCH, id);
-            return Ok((attempt, Moved { previous, current: id }));
+            return Ok((attempt, Moved { previous, current: id, source: Some(id) }));
         }
         let added = self.files_changed_by(picked, Status::Added).await?;
         let mut removed = Vec::new();
@@ -62,10 +74,12 @@ impl IcebergTable {
         let mut built =
             snapshot::build(self, added, Removal::of(data_files.map(|(_, file)| file.path).collect())).await?;
         built.0.summary.insert(SOURCE.to_owned(), source);
+        let key = picked.summary.get_key_value(crate::table::IDEMPOTENCY_KEY);
+        built.0.summary.extend(key.map(|(name, key)| (name.clone(), key.clone())));
         built.0.summary.extend(wap_id.map(|wap_id| (PUBLISHED.to_owned(), wap_id.clone())));
         let current = attempt.add_snapshot(self, built);
         attempt.move_branch(self, MAIN_BRANCH, current);
-        Ok((attempt, Moved { previous, current }))
+        Ok((attempt, Moved { previous, current, source: Some(id) }))
     }
 
     /// With their spec ids, and without their row ids, which the next snapshot gives anew.

@@ -20,7 +20,7 @@ use super::{IcebergTable, TableCommit};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::{Syncing, Written};
 use crate::table::{Change, Committed, IDEMPOTENCY_KEY, Operation, Retries, Table, Transactional};
-use crate::table::{CommitOutcome, Version};
+use crate::table::{CommitOutcome, Version, WAP_ID};
 
 const REPLACE_PARTITIONS: &str = "replace-partitions";
 
@@ -92,8 +92,15 @@ async fn build(base: &IcebergTable, head: &IcebergTable, change: &Change) -> Res
         if change.operation == Operation::ReplacePartitions {
             built.0.summary.insert(REPLACE_PARTITIONS.to_owned(), "true".to_owned());
         }
+        // A compaction changes no row, so there is nothing in it to audit.
+        let is_audited = change.operation != Operation::Rewrite && head.properties().wap_enabled()?;
+        let wap_id = head.context.summary.get(WAP_ID).filter(|_| is_audited);
+        built.0.summary.extend(wap_id.map(|id| (WAP_ID.to_owned(), id.clone())));
         let snapshot_id = attempt.add_snapshot(head, built);
-        attempt.move_branch(head, name, snapshot_id);
+        match wap_id {
+            Some(_) => attempt.require_ref(head, name),
+            None => attempt.move_branch(head, name, snapshot_id),
+        }
         committed.snapshot_id = Some(snapshot_id);
     }
     Ok((attempt, committed))

@@ -82,6 +82,8 @@ impl<'a> Producer<'a> {
         } = self;
         manifests.extend(kept);
         let (metadata, mut properties) = (head.metadata(), head.context.summary.clone());
+        // Only a snapshot that is staged gets it.
+        properties.remove(crate::table::WAP_ID);
         properties.extend(summary.finish(head.snapshot().map(Arc::as_ref), &manifests, only_moves_rows));
         let first_row_id = head.has_row_lineage().then(|| metadata.next_row_id.unwrap_or(0));
         let list = location::join(&folder, &format!("snap-{snapshot_id}-{attempt}.avro"));

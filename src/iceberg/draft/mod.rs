@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::IcebergTable;
+use super::properties::CLUSTERING;
 use super::spec::metadata::{NEWEST_FORMAT_VERSION, TableMetadata};
 use super::spec::partition::{FIRST_PARTITION_FIELD_ID, FieldJson, SpecJson};
 use super::spec::update::{Update, apply};
@@ -90,6 +91,9 @@ impl Draft {
         for key in &definition.stated_keys {
             self.take_property(key)?;
         }
+        let clustering = definition.clustering.iter().map(i32::to_string).reduce(|all, id| format!("{all},{id}"));
+        self.properties.remove(CLUSTERING);
+        self.properties.extend(clustering.map(|ids| (CLUSTERING.to_owned(), ids)));
         self.partitioning.retain(|field| partitioning.iter().any(|term| term.field_id == field.field_id));
         for term in partitioning.iter().filter(|term| term.field_id.is_none()) {
             self.add_partition_field(term)?;
@@ -117,6 +121,7 @@ impl Draft {
                 self.states_format_version = true;
                 Ok(())
             }
+            CLUSTERING => Err(Error::unsupported(format!("table property {key} is set by CLUSTER BY"))),
             "uuid" | "location" | "current-snapshot-id" | "encryption.key-id" if self.properties.contains_key(key) => {
                 Err(Error::unsupported(format!("table property {key} cannot be set")))
             }

@@ -18,11 +18,18 @@ pub(crate) struct HadoopTables {
     name: String,
     warehouse: String,
     pub storage: Storage,
+    /// Whether a folder that has only another catalog's metadata files counts as having no table.
+    pub ignores_other_catalogs: bool,
 }
 
 impl HadoopTables {
     pub fn new(name: &str, warehouse: &str, storage: &Storage) -> Self {
-        Self { name: name.to_owned(), warehouse: warehouse.to_owned(), storage: storage.clone() }
+        Self {
+            name: name.to_owned(),
+            warehouse: warehouse.to_owned(),
+            storage: storage.clone(),
+            ignores_other_catalogs: false,
+        }
     }
 
     /// Names are folder names as they are, since Spark must find them.
@@ -65,6 +72,11 @@ impl TableOperations for HadoopTables {
     }
 
     async fn load(&self, id: &TableId) -> Result<Option<StoredTable>> {
+        if self.ignores_other_catalogs
+            && !self.versions(&self.table_folder(id)?).await?.iter().any(|file| split(file).1.starts_with('v'))
+        {
+            return Ok(None);
+        }
         let storage = self.storage.metered();
         let Some(location) = metadata_files::newest(&storage, &self.table_folder(id)?).await? else {
             return Ok(None);

@@ -3,6 +3,7 @@
 mod files;
 mod history;
 mod manifests;
+mod partition_statistics;
 mod partitions;
 mod position_deletes;
 

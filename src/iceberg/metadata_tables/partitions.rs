@@ -13,12 +13,14 @@ use crate::table::{PartitionSpec, Value};
 /// Each array is indexed by the files' content.
 #[derive(Default)]
 pub(super) struct Totals {
-    spec_id: i32,
-    records: [i64; 3],
-    files: [i32; 3],
-    bytes: [i64; 3],
+    pub spec_id: i32,
+    pub records: [i64; 3],
+    pub files: [i32; 3],
+    pub bytes: [i64; 3],
+    /// How many of the files of position deletes are deletion vectors.
+    pub vectors: i32,
     /// The time and the id of a snapshot.
-    last_updated: Option<(i64, i64)>,
+    pub last_updated: Option<(i64, i64)>,
 }
 
 /// The value of each field of the partition column, and whether the spec has that field at all.
@@ -29,7 +31,7 @@ impl Source {
         stream::once(async move { self.partition_rows(&self.totals().await?) }).boxed()
     }
 
-    async fn totals(&self) -> Result<BTreeMap<Key, Totals>> {
+    pub(super) async fn totals(&self) -> Result<BTreeMap<Key, Totals>> {
         let snapshots = &self.table.metadata().snapshots;
         let times: HashMap<_, _> =
             snapshots.iter().map(|snapshot| (snapshot.snapshot_id, snapshot.timestamp_ms)).collect();
@@ -44,6 +46,7 @@ impl Source {
                 totals.records[content] = totals.records[content].saturating_add_unsigned(file.record_count);
                 totals.bytes[content] = totals.bytes[content].saturating_add_unsigned(file.size);
                 totals.files[content] += 1;
+                totals.vectors += i32::from(file.content_offset.is_some());
                 let made = entry.snapshot_id.and_then(|id| Some((*times.get(&id)?, id)));
                 if totals.last_updated.is_none() || made > totals.last_updated {
                     (totals.last_updated, totals.spec_id) = (made, spec.spec_id);

@@ -47,6 +47,9 @@ pub(crate) enum Update {
     RemoveSnapshots(HashSet<i64>),
     /// In place of any for the same snapshot.
     SetStatistics(Json),
+    SetPartitionStatistics(Json),
+    RemovePartitionSpecs(HashSet<i32>),
+    RemoveSchemas(HashSet<i64>),
 }
 
 /// The lists of statistics files, each of which is for one snapshot.
@@ -135,17 +138,31 @@ pub(crate) fn apply(base: Option<&TableMetadata>, updates: &[Update], now_ms: i6
             }
             Update::RemoveSnapshotRef(name) => drop(table.refs.remove(&name)),
             Update::RemoveSnapshots(ids) => remove_snapshots(&mut table, &ids)?,
-            Update::SetStatistics(file) => {
-                table.snapshot(file["snapshot-id"].as_i64()?)?;
-                let list = table.extra.entry(STATISTICS_LISTS[0]).or_insert(Json::Null);
-                let others =
-                    list.as_array().into_iter().flatten().filter(|old| old["snapshot-id"] != file["snapshot-id"]);
-                *list = others.cloned().chain([file.clone()]).collect();
+            Update::SetStatistics(file) => set_statistics(&mut table, STATISTICS_LISTS[0], file)?,
+            Update::SetPartitionStatistics(file) => set_statistics(&mut table, STATISTICS_LISTS[1], file)?,
+            Update::RemovePartitionSpecs(ids) => table.partition_specs.retain(|spec| !ids.contains(&spec.spec_id)),
+            Update::RemoveSchemas(ids) => {
+                table.schemas.retain(|schema| !ids.contains(&super::schema::schema_id(schema)))
             }
         }
     }
     table.current_snapshot_id = table.refs.get(MAIN_BRANCH).map(|main| main.snapshot_id);
     Some(table)
+}
+
+fn set_statistics(table: &mut TableMetadata, list: &str, file: Json) -> Option<()> {
+    table.snapshot(file["snapshot-id"].as_i64()?)?;
+    let list = table.extra.entry(list).or_insert(Json::Null);
+    let mut files: Vec<_> = list
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|old| old["snapshot-id"] != file["snapshot-id"])
+        .cloned()
+        .collect();
+    files.push(file);
+    *list = files.into();
+    Some(())
 }
 
 fn remove_snapshots(table: &mut TableMetadata, ids: &HashSet<i64>) -> Option<()> {

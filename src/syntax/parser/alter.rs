@@ -70,24 +70,17 @@ impl Parser<'_> {
                 (verb == "DROP CONSTRAINT" && self.words("IF EXISTS"), self.identifier()?, None);
             if verb == "ADD CONSTRAINT" {
                 self.expect_words("CHECK")?;
-                self.expect_symbol(&Token::LParen)?;
-                let (start, _) = (self.peek(0).span.start, self.expression()?);
-                let text = self.text_from(start);
-                // These would mean something else without any error.
-                let differs = |token: &Token| match token {
-                    Token::Word(word) => word.quote_style == Some('"'),
-                    Token::SingleQuotedString(text) => text.contains('\\'),
-                    other => *other == Token::LBracket,
-                };
-                if !self.is_spark && super::tokens(text).iter().any(differs) {
-                    return Err(Error::unsupported(
-                        "a constraint is kept in Spark's SQL, where double quotes, backslashes and subscripts mean something else",
-                    ));
-                }
-                condition = Some(text.to_owned());
-                self.expect_symbol(&Token::RParen)?;
+                condition = Some(self.stored_expression("a constraint")?);
             }
             return Ok(vec![Alteration::Constraint { name, condition, if_exists }]);
+        }
+        // `DROP feature` alone is of a column.
+        if matches!(self.peek(2).token, Token::Word(_) | Token::SingleQuotedString(_)) && self.words("DROP FEATURE") {
+            let feature = self.identifier()?.value;
+            return match self.words("TRUNCATE HISTORY") {
+                true => Err(Error::unsupported("TRUNCATE HISTORY is not supported; DROP FEATURE works without it")),
+                false => Ok(vec![Alteration::DropFeature(feature)]),
+            };
         }
         let refused = ["SET LOCATION", "REPLACE COLUMNS", "ADD PARTITION", "DROP PARTITION", "EXECUTE"];
         if let Some(clause) = self.one_of(&refused) {
@@ -144,6 +137,9 @@ impl Parser<'_> {
 
     fn column_changes(&mut self) -> Result<Vec<Alteration>> {
         let (name, mut changes) = (self.name()?, Vec::new());
+        if self.words("SYNC IDENTITY") {
+            return Err(Error::unsupported("ALTER TABLE ... SYNC IDENTITY is not supported"));
+        }
         let actions =
             ["TYPE", "SET DATA TYPE", "COMMENT", "SET NOT NULL", "DROP NOT NULL", "SET DEFAULT", "DROP DEFAULT"];
         loop {
@@ -173,6 +169,7 @@ impl Parser<'_> {
             "SET IDENTIFIER FIELDS",
             "DROP IDENTIFIER FIELDS",
             "WRITE",
+            "CLUSTER BY",
         ];
         let Some(clause) = self.one_of(&clauses) else { return Ok(None) };
         Ok(Some(match clause {
@@ -183,6 +180,7 @@ impl Parser<'_> {
                 self.expect_words("WITH")?;
                 Alteration::Partitioning { old, new: Some(self.partition_field()?) }
             }
+            "CLUSTER BY" => Alteration::Clustering(self.clustering()?),
             "WRITE" => self.write_order()?,
             _ => Alteration::Identifiers { is_dropped: clause.starts_with("DROP"), names: self.list(Self::name)? },
         }))

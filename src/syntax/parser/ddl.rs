@@ -89,19 +89,18 @@ impl Parser<'_> {
         let (if_not_exists, name) = (self.if_not_exists(or_replace)?, self.name()?);
         let has_columns = self.peek(0).token == Token::LParen && !self.at_query();
         let columns = if has_columns { self.parenthesized(Self::column)? } else { Vec::new() };
-        let mut table = CreateTable {
-            name,
-            or_replace,
-            if_not_exists,
-            columns,
-            partitioning: Vec::new(),
-            format: None,
-            location: None,
-            properties: Properties::new(),
-            is_of_files: false,
-        };
-        let clauses =
-            ["USING", "PARTITIONED BY", "PARTITION BY", "COMMENT", "LOCATION", "TBLPROPERTIES", "CLUSTERED BY", "LIKE"];
+        let mut table = CreateTable { or_replace, if_not_exists, columns, ..CreateTable::named(name) };
+        let clauses = [
+            "USING",
+            "PARTITIONED BY",
+            "PARTITION BY",
+            "COMMENT",
+            "LOCATION",
+            "TBLPROPERTIES",
+            "CLUSTER BY",
+            "CLUSTERED BY",
+            "LIKE",
+        ];
         while let Some(clause) = self
             .one_of(&clauses)
             .or_else(|| (self.is_spark && self.words("STORED AS")).then_some("USING"))
@@ -125,6 +124,8 @@ impl Parser<'_> {
                     table.partitioning.extend(terms);
                 }
                 "COMMENT" => drop(table.properties.insert("comment".to_owned(), self.string()?)),
+                "CLUSTER BY" => table.clustering = self.clustering()?,
+                "LIKE" if table.columns.is_empty() && table.like.is_none() => table.like = Some(self.name()?),
                 "LOCATION" => table.location = Some(self.string()?),
                 "TBLPROPERTIES" | "WITH" => table.properties.extend(self.properties()?),
                 other => return Err(Error::unsupported(format!("CREATE TABLE ... {other} is not supported"))),
@@ -135,6 +136,9 @@ impl Parser<'_> {
                 "a table of plain files cannot have a LOCATION or OPTIONS; read them with CREATE TEMPORARY VIEW ... USING",
             ));
         }
+        if table.like.is_some() {
+            return Ok(Statement::Command(Command::CreateTable(table)));
+        }
         match self.words("AS") || self.at_query() {
             true => Ok(Statement::Plan(Planned::CreateTableAs(table, self.query()?))),
             false
@@ -143,6 +147,36 @@ impl Parser<'_> {
                 Ok(Statement::Command(Command::CreateTable(table)))
             }
             false => Err(self.expected("a list of columns or AS")),
+        }
+    }
+
+    /// What follows CONVERT TO. A folder that is such a table already stays as it is.
+    pub(super) fn convert(&mut self) -> Result<Command> {
+        let (format, source) = (self.identifier()?, self.name()?);
+        if format_named(&format.value).and_then(Format::in_folder).is_none() {
+            return Err(Error::unsupported(format!("CONVERT TO {format} is not supported; see the procedure migrate")));
+        }
+        let folder = match &source[..] {
+            [kind, folder] if kind.value.eq_ignore_ascii_case("parquet") => &folder.value,
+            _ => return Err(Error::unsupported("CONVERT takes a folder of Parquet files, written parquet.`path`")),
+        };
+        // Without a slash it would be the name of a table.
+        let name = vec![Ident::new(format.value), Ident::with_quote('`', format!("{}/", folder.trim_end_matches('/')))];
+        let mut table = CreateTable { if_not_exists: true, adopts_files: true, ..CreateTable::named(name) };
+        // Ours come from the files' footers, which are read in any case.
+        self.words("NO STATISTICS");
+        if self.words("PARTITIONED BY") {
+            table.partitioning = self.parenthesized(|parser| parser.partition_term(&mut table.columns))?;
+        }
+        Ok(Command::CreateTable(table))
+    }
+
+    /// What follows CLUSTER BY.
+    pub(super) fn clustering(&mut self) -> Result<Vec<Name>> {
+        match self.one_of(&["NONE", "AUTO"]) {
+            Some("NONE") => Ok(Vec::new()),
+            Some(_) => Err(Error::unsupported("CLUSTER BY AUTO is not supported; name the columns")),
+            None => self.parenthesized(Self::name),
         }
     }
 

@@ -76,6 +76,7 @@ impl Parser<'_> {
     }
 
     fn insert(&mut self) -> Result<Insert> {
+        let evolves_schema = self.words("WITH SCHEMA EVOLUTION");
         let overwrite =
             self.one_of(&["INTO", "OVERWRITE INTO", "OVERWRITE"]).ok_or_else(|| self.expected("INTO or OVERWRITE"))?
                 != "INTO";
@@ -92,7 +93,27 @@ impl Parser<'_> {
             && (!self.at_query() || matches!(self.peek(2).token, Token::Comma | Token::RParen));
         let columns = has_columns.then(|| self.parenthesized(Self::identifier)).transpose()?;
         let by_name = !has_columns && self.one_of(&["BY NAME", "BY POSITION"]) == Some("BY NAME");
-        Ok(Insert { table, overwrite, partition, columns, by_name, query: self.query()? })
+        let mut replace_where = None;
+        if self.words("REPLACE WHERE") {
+            let start = self.peek(0).span.start;
+            replace_where = Some(Box::new((self.expression()?, self.text_from(start).to_owned())));
+        }
+        if let Some(clause) = self.one_of(&["REPLACE USING", "REPLACE ON"]) {
+            return Err(Error::unsupported(format!("INSERT ... {clause} is not supported; use MERGE")));
+        }
+        if overwrite && replace_where.is_some() {
+            return Err(Error::invalid("REPLACE WHERE goes with INSERT INTO, and not with INSERT OVERWRITE"));
+        }
+        Ok(Insert {
+            table,
+            overwrite,
+            partition,
+            columns,
+            by_name,
+            evolves_schema,
+            replace_where,
+            query: self.query()?,
+        })
     }
 
     fn written_table(&mut self) -> Result<Name> {

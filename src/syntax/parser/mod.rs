@@ -35,10 +35,10 @@ use crate::syntax::dialect::Language;
 use crate::syntax::statement::{Call, Command, Name, Planned, Properties, SortTerm, Statement};
 use crate::table::Type;
 
-const FIRST_WORDS: [&str; 30] = [
+const FIRST_WORDS: [&str; 33] = [
     "SELECT", "WITH", "VALUES", "FROM", "INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "DROP", "SHOW",
     "DESCRIBE", "EXPLAIN", "ATTACH", "USE", "SET", "COPY", "ALTER", "CALL", "COMMENT", "RESET", "BEGIN", "COMMIT",
-    "ROLLBACK", "OPTIMIZE", "VACUUM", "DETACH", "RESTORE", "ANALYZE",
+    "ROLLBACK", "OPTIMIZE", "VACUUM", "DETACH", "RESTORE", "ANALYZE", "REORG", "FSCK", "CONVERT",
 ];
 
 /// What a text is read with.
@@ -236,6 +236,13 @@ impl Parser<'_> {
             self.call().map(Statement::Call)
         } else if self.words("OPTIMIZE") {
             self.optimize().map(Statement::Call)
+        } else if self.words("REORG") {
+            self.reorg().map(Statement::Call)
+        } else if self.words("CONVERT TO") {
+            self.convert().map(Statement::Command)
+        } else if self.words("FSCK") {
+            self.expect_words("REPAIR TABLE")?;
+            Ok(Statement::Call(Call::Repair { table: self.name()?, is_dry_run: self.words("DRY RUN") }))
         } else if self.words("ANALYZE") {
             self.words("TABLE");
             let table = self.name()?;
@@ -508,13 +515,45 @@ impl Parser<'_> {
 
     /// What was written from `start` up to the next token.
     fn text_from(&self, start: Location) -> &str {
+        self.text_between(start, self.peek(0).span.start)
+    }
+
+    fn text_between(&self, start: Location, end: Location) -> &str {
         let offset = |place: Location| {
             let line: usize =
                 self.sql.split_inclusive('\n').take(place.line.checked_sub(1)? as usize).map(str::len).sum();
             Some(line + self.sql[line..].char_indices().nth(place.column.checked_sub(1)? as usize)?.0)
         };
-        let end = offset(self.peek(0).span.start).unwrap_or(self.sql.len());
+        let end = offset(end).unwrap_or(self.sql.len());
         self.sql.get(offset(start).unwrap_or(end)..end).unwrap_or_default().trim_end()
+    }
+
+    /// The text from `start` on, for a table to keep. `what` names it in the refusal of any that Spark would read otherwise.
+    fn stored_text(&self, start: Location, what: &str) -> Result<String> {
+        let differs = |token: &Token| match token {
+            Token::Word(word) => word.quote_style == Some('"'),
+            Token::SingleQuotedString(text) => text.contains('\\'),
+            other => *other == Token::LBracket,
+        };
+        // A comment may follow, and is no part of it.
+        let read = (0..self.inner.parser.index()).rev().map(|index| self.inner.parser.token_at(index));
+        let last = read.into_iter().find(|last| !matches!(last.token, Token::Whitespace(_)));
+        let end = last.map(|last| last.span.end).filter(|end| *end > start).unwrap_or(self.peek(0).span.start);
+        match self.text_between(start, end) {
+            text if !self.is_spark && tokens(text).iter().any(differs) => Err(Error::unsupported(format!(
+                "{what} is kept in Spark's SQL, where double quotes, backslashes and subscripts mean something else"
+            ))),
+            text => Ok(text.to_owned()),
+        }
+    }
+
+    /// The text of an expression in brackets.
+    fn stored_expression(&mut self, what: &str) -> Result<String> {
+        self.expect_symbol(&Token::LParen)?;
+        let start = self.peek(0).span.start;
+        self.expression()?;
+        let text = self.stored_text(start, what)?;
+        self.expect_symbol(&Token::RParen).map(|()| text)
     }
 
     fn expression(&mut self) -> Result<ast::Expr> {

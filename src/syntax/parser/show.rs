@@ -23,6 +23,7 @@ impl Parser<'_> {
         let others = [
             "SHOW COLUMNS",
             "SHOW CATALOGS",
+            "SHOW PARTITIONS",
             "SHOW PROCEDURES",
             "SHOW TBLPROPERTIES",
             "SHOW CREATE TABLE",
@@ -35,6 +36,7 @@ impl Parser<'_> {
                 Show::DescribeTable { name: self.name()?, is_extended: false }
             }
             "SHOW CATALOGS" => Show::Catalogs { like: self.like()? },
+            "SHOW PARTITIONS" => Show::Partitions(self.name()?),
             "SHOW PROCEDURES" => Show::Procedures { like: self.like()? },
             "SHOW TBLPROPERTIES" => {
                 let (name, mut key) = (self.name()?, None);

@@ -1,15 +1,14 @@
 //! Column definitions and their types.
 
-use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::Parser;
 use crate::error::{Error, Result};
-use crate::syntax::statement::ColumnDefinition;
+use crate::syntax::statement::{ColumnDefinition, DefaultValue};
 use crate::syntax::type_names::{geo_type, is_nanos, named_type};
 use crate::table::schema::MAX_DEPTH;
-use crate::table::{Field, Primitive, Type};
+use crate::table::{Field, Generated, Identity, Primitive, Type};
 
 const USUAL_TYPES: [&str; 17] = [
     "BOOLEAN",
@@ -43,11 +42,36 @@ impl Parser<'_> {
     }
 
     /// It ends before a `NOT NULL`.
-    pub(super) fn default_value(&mut self) -> Result<Expr> {
-        if self.is_spark {
-            return self.spark_value();
+    pub(super) fn default_value(&mut self) -> Result<DefaultValue> {
+        let start = self.peek(0).span.start;
+        let value = match self.is_spark {
+            true => self.spark_value()?,
+            false => self.inner.parser.parse_subexpr(GenericDialect.prec_value(Precedence::Is))?,
+        };
+        Ok(DefaultValue { value, sql: self.stored_text(start, "this table's default") })
+    }
+
+    /// What follows GENERATED.
+    fn generated(&mut self) -> Result<Generated> {
+        let kind = self.one_of(&["ALWAYS AS IDENTITY", "BY DEFAULT AS IDENTITY", "ALWAYS AS"]);
+        let kind = kind.ok_or_else(|| self.expected("ALWAYS AS or BY DEFAULT AS IDENTITY"))?;
+        if kind == "ALWAYS AS" {
+            return self.stored_expression("a generated column's expression").map(Generated::Expression);
         }
-        Ok(self.inner.parser.parse_subexpr(GenericDialect.prec_value(Precedence::Is))?)
+        let mut identity = Identity { start: 1, step: 1, allows_explicit_insert: kind.starts_with("BY") };
+        if self.symbol(&Token::LParen) {
+            while let Some(clause) = self.one_of(&["START WITH", "INCREMENT BY"]) {
+                let sign = if self.symbol(&Token::Minus) { -1 } else { 1 };
+                let number = i64::try_from(sign * self.number::<i128>()?);
+                let number = number.map_err(|_| Error::invalid(format!("{clause} takes a BIGINT")))?;
+                *if clause == "START WITH" { &mut identity.start } else { &mut identity.step } = number;
+            }
+            self.expect_symbol(&Token::RParen)?;
+        }
+        match identity.step {
+            0 => Err(Error::invalid("an identity column cannot have INCREMENT BY 0")),
+            _ => Ok(Generated::Identity(identity)),
+        }
     }
 
     fn field(&mut self, depth: usize, closed: &mut Closed) -> Result<ColumnDefinition> {
@@ -76,6 +100,7 @@ impl Parser<'_> {
                 Some("NULL") => field.required = false,
                 Some("COMMENT") => field.doc = Some(self.string()?),
                 Some("DEFAULT") if depth == 0 => default = Some(self.default_value()?),
+                Some("GENERATED") if depth == 0 => field.generated = Some(self.generated()?),
                 Some(other) => return Err(Error::unsupported(format!("{other} on column {name} is not supported"))),
                 None => break,
             }

@@ -1,4 +1,4 @@
-//! OPTIMIZE, VACUUM, RESTORE and the statements of a transaction.
+//! OPTIMIZE, REORG, VACUUM, RESTORE and the statements of a transaction.
 
 use datafusion::sql::sqlparser::tokenizer::Token;
 
@@ -21,9 +21,21 @@ impl Parser<'_> {
     }
 
     pub(super) fn optimize(&mut self) -> Result<Call> {
-        let (table, condition) = (self.name()?, self.condition("WHERE")?.map(Box::new));
+        let (table, is_full, condition) = (self.name()?, self.words("FULL"), self.condition("WHERE")?.map(Box::new));
         let z_order = if self.words("ZORDER BY") { self.list(Self::name)? } else { Vec::new() };
-        Ok(Call::Optimize { table, condition, z_order })
+        Ok(Call::Optimize { table, condition, z_order, is_full })
+    }
+
+    pub(super) fn reorg(&mut self) -> Result<Call> {
+        self.words("TABLE");
+        let (table, condition) = (self.name()?, self.condition("WHERE")?.map(Box::new));
+        self.expect_words("APPLY")?;
+        self.expect_symbol(&Token::LParen)?;
+        if let Some(other) = self.one_of(&["UPGRADE UNIFORM", "CHECKPOINT"]) {
+            return Err(Error::unsupported(format!("REORG TABLE ... APPLY ({other}) is not supported")));
+        }
+        self.expect_words("PURGE")?;
+        self.expect_symbol(&Token::RParen).map(|()| Call::Purge { table, condition })
     }
 
     /// `None` if it asks only for what every table's metadata has anyway.

@@ -83,6 +83,9 @@ impl Definition {
                 "the sort order uses it; change that with WRITE ORDERED BY or WRITE UNORDERED",
             ));
         }
+        if self.clustering.iter().copied().any(is_inside) {
+            return Err(self.refusal("drop", id, "the table is clustered by it; change that with CLUSTER BY"));
+        }
         if self.identifier_ids.iter().copied().any(is_inside) {
             return Err(self.refusal("drop", id, "it identifies rows; DROP IDENTIFIER FIELDS first"));
         }
@@ -133,9 +136,9 @@ impl Definition {
     }
 
     /// Rows that exist keep the default that the column was added with.
-    pub fn set_write_default(&mut self, id: i32, default: Option<ScalarValue>) -> Result<()> {
+    pub fn set_default(&mut self, id: i32, value: Option<ScalarValue>, sql: Option<String>) -> Result<()> {
         let (fields, index) = self.siblings("give a default to", id)?;
-        (fields[index].write_default, fields[index].default_sql) = (default, None);
+        (fields[index].write_default, fields[index].default_sql) = (value, sql);
         Ok(())
     }
 

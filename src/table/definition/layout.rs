@@ -64,7 +64,27 @@ impl Definition {
             self.source_name("sort", field.source_id, &field.transform)?;
         }
         self.sort_fields = fields;
-        Ok(())
+        self.check_has_one_order()
+    }
+
+    pub fn set_clustering(&mut self, ids: Vec<i32>) -> Result<()> {
+        for (index, id) in ids.iter().enumerate() {
+            let name = self.source_name("cluster", *id, &Transform::Identity)?;
+            if ids[..index].contains(id) {
+                return Err(Error::invalid(format!("CLUSTER BY names {name} twice")));
+            }
+        }
+        self.clustering = ids;
+        self.check_has_one_order()
+    }
+
+    fn check_has_one_order(&self) -> Result<()> {
+        match self.clustering.is_empty() || self.sort_fields.is_empty() {
+            true => Ok(()),
+            false => Err(Error::invalid(
+                "a table cannot have both CLUSTER BY and a write order; end one with CLUSTER BY NONE or WRITE UNORDERED",
+            )),
+        }
     }
 }
 

@@ -17,6 +17,9 @@ use super::schema::descendants;
 use super::{Check, Constraint, Schema, SortField, Table, TableProperties, column_of};
 use crate::error::{Error, ErrorClass, Result};
 
+/// The properties that name folders to write to.
+pub(crate) const FOLDER_PROPERTIES: [&str; 3] = ["write.data.path", "write.folder-storage.path", "write.metadata.path"];
+
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Definition {
     pub schema: Schema,
@@ -26,6 +29,8 @@ pub(crate) struct Definition {
     pub identifier_ids: Vec<i32>,
     pub partitioning: Vec<PartitionTerm>,
     pub sort_fields: Vec<SortField>,
+    /// The columns of `CLUSTER BY`.
+    pub clustering: Vec<i32>,
     pub constraints: Vec<Constraint>,
     /// With the table's comment.
     pub properties: BTreeMap<String, String>,
@@ -61,6 +66,9 @@ pub(crate) trait Definitions {
     /// Commits what is staged, with no rows. It fails with a conflict if another writer has changed the definition.
     async fn commit_staged(&self) -> Result<()>;
 
+    /// Commits a new table that is staged, with the Parquet files below `folder`. Gives their count.
+    async fn commit_with_files(&self, folder: &str) -> Result<usize>;
+
     /// Whether a write may widen a column's type.
     fn may_widen_types(&self) -> Result<bool>;
 
@@ -73,6 +81,11 @@ pub(crate) trait Definitions {
     /// What every row must satisfy. The table takes rows only once it has them as checks.
     fn constraints(&self) -> &[Constraint] {
         &[]
+    }
+
+    /// The last value that any writer has generated for an identity column.
+    fn identity_mark(&self, _field_id: i32) -> Option<i64> {
+        None
     }
 
     /// The table with its constraints in the form that writers evaluate.
@@ -111,8 +124,7 @@ impl Definition {
 
     /// The folders outside the table's own that it is to write to, and that `old` did not name.
     pub fn new_folders(&self, old: Option<TableProperties>) -> Vec<String> {
-        let keys = ["write.data.path", "write.folder-storage.path", "write.metadata.path"];
         let new_value = |key| self.properties.get(key).filter(|new| old.and_then(|old| old.get(key)) != Some(new));
-        keys.into_iter().filter_map(new_value).cloned().collect()
+        FOLDER_PROPERTIES.into_iter().filter_map(new_value).cloned().collect()
     }
 }

@@ -1,4 +1,4 @@
-//! The change feed, computed from the files that each commit changed.
+//! The change feed. It comes from a commit's change files if it has any, and otherwise from the data files that it changed.
 //!
 //! A commit removes some rows and adds others. If it does only one of these, they are its changes
 //! and stream straight from a scan. If it does both, they are sorted together, so that a row which
@@ -26,16 +26,17 @@ use super::key;
 use crate::error::{Error, Result};
 use crate::scan::{Scan, Split};
 use crate::table::schema::struct_path;
-use crate::table::{DeleteKind, Field, FileChanges, MetadataColumn, Positions, Primitive, ScanFile, Schema, Table};
+use crate::table::{
+    CHANGE_TYPE, ChangeType, DeleteKind, Field, FileChanges, MetadataColumn, Primitive, ScanFile, Schema, Table,
+};
 
-// The first three are the specification's reserved ids.
-const CHANGE_TYPE: i32 = 2147483543;
+// The first two are the specification's reserved ids.
 const CHANGE_ORDINAL: i32 = 2147483542;
 const COMMIT_SNAPSHOT_ID: i32 = 2147483541;
 const COMMIT_TIMESTAMP: i32 = -1;
 
-const INSERT: &str = "insert";
-const DELETE: &str = "delete";
+const INSERT: &str = ChangeType::Insert.name();
+const DELETE: &str = ChangeType::Delete.name();
 
 #[derive(Debug)]
 pub(crate) struct Feed {
@@ -69,7 +70,7 @@ impl Feed {
         zone: &str,
     ) -> Result<Self> {
         let own = [
-            Field::required(CHANGE_TYPE, "_change_type", Primitive::String),
+            ChangeType::field(),
             Field::required(COMMIT_SNAPSHOT_ID, "_commit_snapshot_id", Primitive::Long),
             Field::required(COMMIT_TIMESTAMP, "_commit_timestamp", Primitive::Timestamp { nanos: false, zoned: true }),
             MetadataColumn::RowId.field([]),
@@ -106,7 +107,7 @@ impl Feed {
     }
 
     /// The rows that a commit removed, and those that it added.
-    async fn rows_of(&self, commit: &FileChanges) -> Result<[Vec<(Arc<ScanFile>, Option<Positions>)>; 2]> {
+    async fn rows_of(&self, commit: &FileChanges) -> Result<[Vec<Split>; 2]> {
         let by_key = |file: &ScanFile| {
             let deletes = file.deletes.iter().filter(|delete| matches!(delete.kind, DeleteKind::Equality(_)));
             deletes.cloned().collect::<HashSet<_>>()
@@ -118,49 +119,49 @@ impl Feed {
                     let old = self.table.deleted_positions(before).await?;
                     let new = self.table.deleted_positions(after).await?;
                     for (side, file, changed) in [(0, before, &*new - &*old), (1, after, &*old - &*new)] {
-                        let mut others = Positions::new();
-                        others.insert_range(..file.record_count);
-                        sides[side].extend((!changed.is_empty()).then(|| (Arc::clone(file), Some(others - changed))));
+                        sides[side].extend((!changed.is_empty()).then(|| Split::of_rows(file, &changed)));
                     }
                 }
                 // Only reading tells which rows an equality delete hits. The others cancel out.
                 _ => sides
                     .iter_mut()
                     .zip(versions)
-                    .for_each(|(side, file)| side.extend(file.clone().map(|file| (file, None)))),
+                    .for_each(|(side, file)| side.extend(file.clone().map(|file| Split::new(file, None)))),
             }
         }
         Ok(sides)
     }
 
     /// The splits to read, grouped by their [`Pairing`].
-    async fn splits(&self) -> Result<[Vec<Split>; 3]> {
+    async fn splits(&self, wants_row_ids: bool) -> Result<[Vec<Split>; 3]> {
         let mut groups = <[Vec<Split>; 3]>::default();
+        // Change files have no row ids, and have paired their rows in their writer's way.
+        let takes_change_files = self.prefers_lineage && !(wants_row_ids && self.table.has_row_lineage());
         for (commit, ordinal) in self.commits.iter().zip(0..) {
+            let time = Some(commit.timestamp_ms.saturating_mul(1000));
+            let of_commit = [
+                (COMMIT_SNAPSHOT_ID, ScalarValue::Int64(Some(commit.snapshot_id))),
+                (COMMIT_TIMESTAMP, ScalarValue::TimestampMicrosecond(time, Some(Arc::clone(&self.zone)))),
+                (CHANGE_ORDINAL, ScalarValue::Int32(Some(ordinal))),
+            ];
+            if takes_change_files && !commit.change_files.is_empty() {
+                let constants: Arc<[_]> = of_commit.into();
+                let split = |file| Split { constants: Arc::clone(&constants), ..Split::new(file, None) };
+                groups[Pairing::Unneeded as usize].extend(commit.change_files.iter().cloned().map(split));
+                continue;
+            }
             let sides = self.rows_of(commit).await?;
             // Files from before an upgrade get their row ids only with the next commit.
-            let has_lineage = sides.iter().flatten().all(|(file, _)| file.first_row_id.is_some());
+            let has_lineage = sides.iter().flatten().all(|split| split.file.first_row_id.is_some());
             let pairing = match sides.iter().any(Vec::is_empty) {
                 true => Pairing::Unneeded,
                 false if has_lineage && self.prefers_lineage => Pairing::RowId,
                 false => Pairing::Identifiers,
             };
             for (files, change_type) in sides.into_iter().zip([DELETE, INSERT]) {
-                let time = ScalarValue::TimestampMicrosecond(
-                    Some(commit.timestamp_ms.saturating_mul(1000)),
-                    Some(Arc::clone(&self.zone)),
-                );
-                let constants: Arc<[_]> = Arc::new([
-                    (CHANGE_TYPE, ScalarValue::Utf8View(Some(change_type.to_owned()))),
-                    (COMMIT_SNAPSHOT_ID, ScalarValue::Int64(Some(commit.snapshot_id))),
-                    (COMMIT_TIMESTAMP, time),
-                    (CHANGE_ORDINAL, ScalarValue::Int32(Some(ordinal))),
-                ]);
-                let split = |(file, deleted): (_, Option<_>)| Split {
-                    file,
-                    deleted: deleted.map(Arc::new),
-                    constants: Arc::clone(&constants),
-                };
+                let own = (CHANGE_TYPE, ScalarValue::Utf8View(Some(change_type.to_owned())));
+                let constants: Arc<[_]> = of_commit.iter().cloned().chain([own]).collect();
+                let split = |split| Split { constants: Arc::clone(&constants), ..split };
                 groups[pairing as usize].extend(files.into_iter().map(split));
             }
         }
@@ -243,7 +244,8 @@ impl TableProvider for Feed {
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let output = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let scan = Scan::new(Arc::clone(&self.table), self.fields.clone(), Arc::clone(&self.zone), session);
-        let groups = self.splits().await?.into_iter().zip([Pairing::Unneeded, Pairing::RowId, Pairing::Identifiers]);
+        let splits = self.splits(output.contains(&self.index_of(MetadataColumn::RowId.id()))).await?;
+        let groups = splits.into_iter().zip([Pairing::Unneeded, Pairing::RowId, Pairing::Identifiers]);
         let plans = groups
             .filter(|(splits, _)| !splits.is_empty())
             .map(|(splits, pairing)| self.plan(&scan, splits, pairing, &output));

@@ -21,6 +21,7 @@ use datafusion::physical_plan::{
 use futures::{TryStreamExt, stream};
 
 use super::{DELETE, INSERT};
+use crate::table::ChangeType;
 use crate::write::{final_properties, only_child, sorted};
 
 /// Its input has the output's columns, and then a row's key, its state and its change type.
@@ -147,7 +148,8 @@ impl Pairer {
                 added.extend(first_added + moved..state.end);
             }
             let is_update = self.has_updates && removed.len() == 1 && added.len() == 1;
-            let names = if is_update { ["update_preimage", "update_postimage"] } else { [DELETE, INSERT] };
+            let images = [ChangeType::UpdatePreimage, ChangeType::UpdatePostimage].map(ChangeType::name);
+            let names = if is_update { images } else { [DELETE, INSERT] };
             for (side, name) in [removed, added].into_iter().zip(names) {
                 types.extend(std::iter::repeat_n(name, side.len()));
                 rows.extend(side.into_iter().map(|row| row as u32));

@@ -136,9 +136,6 @@ impl Parser<'_> {
                 temporary: !words.contains("SYSTEM"),
             }));
         }
-        if self.words("SHOW PARTITIONS") {
-            return self.name().map(|name| Some(Show::Partitions(name)));
-        }
         if self.words("SHOW COLUMNS") {
             self.one_of(&["FROM", "IN"]).ok_or_else(|| self.expected("FROM"))?;
             let name = self.name()?;

@@ -1,5 +1,7 @@
 //! One catalog of a Unity Catalog server, by its own API. Its tables are Delta tables.
 
+mod managed;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 use std::sync::Arc;
@@ -305,8 +307,8 @@ impl FolderCatalog for UnityCatalog {
         let properties = table["properties"].as_object().into_iter().flatten();
         let refusal = match (text("table_type"), text("data_source_format")) {
             _ if is_masked || !table["row_filter"].is_null() => "has a row filter or a column mask".to_owned(),
-            _ if properties.into_iter().any(|(key, _)| key.starts_with("delta.feature.catalog")) => {
-                "is catalog-managed".to_owned()
+            _ if properties.into_iter().any(|(key, _)| key.starts_with("delta.feature.catalogOwned")) => {
+                "has the preview of catalog-managed commits".to_owned()
             }
             ("MANAGED" | "EXTERNAL", "DELTA") => String::new(),
             ("MANAGED" | "EXTERNAL", format) => format!("is in the format {format}"),
@@ -323,25 +325,27 @@ impl FolderCatalog for UnityCatalog {
                 json!({"table_id": table["table_id"], "operation": operation}),
             )
         };
-        let read_only = match text("table_type") {
-            "EXTERNAL" => match vend("READ_WRITE").await {
-                Ok(storage) => return Ok(Some(TableFolder::new(root, &storage))),
+        let ratifier = self.ratifier_of(id, &table)?;
+        let read_only = match text("table_type") == "EXTERNAL" || ratifier.is_some() {
+            true => match vend("READ_WRITE").await {
+                Ok(storage) => return Ok(Some(TableFolder { ratifier, ..TableFolder::new(root, &storage) })),
                 Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => {
                     error.to_string()
                 }
                 Err(error) => return Err(error),
             },
-            _ => "it is a managed table, which only its catalog's own engine may write".to_owned(),
+            false => format!(
+                "it is a managed table without the feature {}, which only its catalog's own engine may write",
+                managed::FEATURE
+            ),
         };
         let storage = vend("READ").await?;
-        Ok(Some(TableFolder { read_only: Some(read_only), ..TableFolder::new(root, &storage) }))
+        Ok(Some(TableFolder { read_only: Some(read_only), ratifier, ..TableFolder::new(root, &storage) }))
     }
 
     async fn new_folder(&self, id: &TableId, asked: Option<&str>) -> Result<TableFolder> {
         self.table_path(id)?;
-        let root = absolute(asked.ok_or_else(|| {
-            Error::unsupported("creating a managed table in a Unity Catalog is not supported; give a LOCATION")
-        })?)?;
+        let Some(root) = asked.map(absolute).transpose()? else { return self.staging_folder(id).await };
         let storage = self
             .storage_for(&root, "temporary-path-credentials", json!({"url": root, "operation": "PATH_CREATE_TABLE"}))
             .await?;
@@ -350,6 +354,9 @@ impl FolderCatalog for UnityCatalog {
 
     async fn register_folder(&self, id: &TableId, table: &dyn Table, _: Provenance) -> Result<()> {
         let (details, schema) = (table.details(), table.downcast::<DeltaTable>()?.schema_json()?);
+        if details.features.iter().any(|feature| feature == managed::FEATURE) {
+            return self.create_managed(id, table.downcast()?).await;
+        }
         let partitions: Vec<_> = details.spec.fields.iter().map(|field| field.name.as_str()).collect();
         let fields = schema["fields"].as_array().into_iter().flatten().enumerate();
         let body = json!({
