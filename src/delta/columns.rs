@@ -194,7 +194,10 @@ impl Columns {
             .filter_map(|(column, key)| Some((column, properties.get(key)?)))
         {
             stored.names.insert(column.id(), name.to_owned());
-            stored.without_ids.insert(column.id());
+            // Under icebergCompatV3 they have the ids that Iceberg reserves for them, which are also ours.
+            if super::uniform::version(protocol, properties) != Some(3) {
+                stored.without_ids.insert(column.id());
+            }
             hidden.push(column.field([]));
         }
         let change_type = ChangeType::field();

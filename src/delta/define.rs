@@ -245,6 +245,7 @@ fn settle_properties(
         LOG_RETENTION,
         MAPPING_MODE,
         uniform::COMPAT_V2,
+        uniform::COMPAT_V3,
         uniform::FORMATS,
     ];
     let known = || SWITCHES.iter().map(|(_, key)| *key).chain(own).chain(TUNING);
@@ -405,7 +406,7 @@ pub(super) fn define(
         old: old.map(|old| &*old.columns),
         mapping,
         keeps_ids,
-        numbers_parts: TableProperties(&definition.properties).flag(uniform::COMPAT_V2, false)?,
+        numbers_parts: uniform::version(&protocol, TableProperties(&definition.properties)) > Some(1),
         last_id,
         features: HashSet::new(),
     };

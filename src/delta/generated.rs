@@ -35,6 +35,12 @@ fn words(sql: &str) -> Vec<(String, bool)> {
     tokens.iter().enumerate().filter_map(word).collect()
 }
 
+pub(super) fn is_literal(sql: &str) -> bool {
+    let is_keyword =
+        |word: &str| ["true", "false", "date", "timestamp", "timestamp_ntz", "l", "bd", "d", "f"].contains(&word);
+    words(sql).iter().all(|(word, is_call)| !is_call && is_keyword(word))
+}
+
 pub(super) fn mentions(sql: &str, column: &str) -> bool {
     words(sql).contains(&(column.to_lowercase(), false))
 }

@@ -55,23 +55,26 @@ const FOR_READERS: [&str; 12] = [
     "variantType",
     "variantType-preview",
 ];
-const FOR_WRITERS: [&str; 9] = [
+const FOR_WRITERS: [&str; 10] = [
     "allowColumnDefaults",
     "checkpointProtection",
     "clustering",
     "domainMetadata",
     "icebergCompatV1",
     "icebergCompatV2",
+    "icebergCompatV3",
     "inCommitTimestamp",
     "materializePartitionColumns",
     "rowTracking",
 ];
 
 /// Each feature with one that Spark demands beside it.
-const DEPENDENCIES: [(&str, &str); 5] = [
+const DEPENDENCIES: [(&str, &str); 7] = [
     ("clustering", "domainMetadata"),
     ("icebergCompatV1", "columnMapping"),
     ("icebergCompatV2", "columnMapping"),
+    ("icebergCompatV3", "columnMapping"),
+    ("icebergCompatV3", "rowTracking"),
     ("rowTracking", "domainMetadata"),
     ("variantShredding", "variantType"),
 ];

@@ -2,18 +2,34 @@
 
 use serde_json::json;
 
-use super::Json;
 use super::columns::NESTED_IDS;
 use super::define::Draft;
-use super::protocol::{DELETION_VECTORS, MAPPING_MODE, Protocol};
+use super::protocol::{DELETION_VECTORS, MAPPING_MODE, Protocol, ROW_TRACKING};
 use super::snapshot::Snapshot;
+use super::{Json, generated};
 use crate::error::{Error, Result};
 use crate::table::schema::descendants;
 use crate::table::{Field, Primitive, TableProperties, Type};
 
 pub(super) const FORMATS: &str = "delta.universalFormat.enabledFormats";
 pub(super) const COMPAT_V2: &str = "delta.enableIcebergCompatV2";
-pub(super) const FEATURE: &str = "icebergCompatV2";
+pub(super) const COMPAT_V3: &str = "delta.enableIcebergCompatV3";
+/// Each feature with the property that turns it on.
+const VERSIONS: [(&str, &str); 3] = [
+    ("icebergCompatV1", "delta.enableIcebergCompatV1"),
+    ("icebergCompatV2", COMPAT_V2),
+    ("icebergCompatV3", COMPAT_V3),
+];
+
+/// The version of the rules that a table is under, from 1 to 3.
+pub(super) fn version(protocol: &Protocol, properties: TableProperties) -> Option<usize> {
+    let is_on = |(feature, key): &(&str, &str)| protocol.has(feature) && properties.flag(key, false).unwrap_or(false);
+    VERSIONS.iter().rposition(is_on).map(|index| index + 1)
+}
+
+fn version_of(snapshot: &Snapshot) -> Option<usize> {
+    version(&snapshot.protocol, snapshot.properties())
+}
 
 /// Such a table may have Iceberg's metadata in its folder `metadata`.
 pub(super) fn has_feature(protocol: &Protocol) -> bool {
@@ -28,7 +44,7 @@ fn wants_iceberg(properties: TableProperties) -> bool {
 
 /// Whether each commit must also go to Iceberg's metadata.
 pub(super) fn is_on(snapshot: &Snapshot) -> bool {
-    snapshot.is_on(FEATURE, COMPAT_V2) && wants_iceberg(snapshot.properties())
+    version_of(snapshot) > Some(1) && wants_iceberg(snapshot.properties())
 }
 
 /// Fills in what UniForm implies, and fails for a definition that breaks its rules. `base` is the table as it is, and
@@ -41,44 +57,60 @@ pub(super) fn settle(
 ) -> Result<()> {
     let refuse = |cause: String| Err(Error::unsupported(format!("a table with UniForm {cause}")));
     let (properties, old) = (&mut definition.properties, base.filter(|_| !is_fresh));
-    let is_v1 =
-        protocol.has("icebergCompatV1") && TableProperties(properties).flag("delta.enableIcebergCompatV1", false)?;
+    let asked =
+        VERSIONS.iter().map(|(_, key)| TableProperties(properties).flag(key, false)).collect::<Result<Vec<_>>>()?;
+    let mut asked = (1..).zip(asked).filter_map(|(version, is_on)| is_on.then_some(version));
+    let mut version = asked.next();
+    if asked.next().is_some() {
+        return refuse("can have only one version of icebergCompat".to_owned());
+    }
     if properties.get(FORMATS).map(String::as_str) != old.and_then(|old| old.properties().get(FORMATS)) {
         let mut formats = properties.get(FORMATS).into_iter().flat_map(|formats| formats.split(',')).map(str::trim);
         if let Some(other) = formats.find(|format| !format.is_empty() && !format.eq_ignore_ascii_case("iceberg")) {
             return refuse(format!("can only have the format iceberg, and not {other}"));
         }
-        if wants_iceberg(TableProperties(properties)) && !is_v1 {
+        if wants_iceberg(TableProperties(properties)) && version.is_none() {
+            version = Some(2);
             properties.insert(COMPAT_V2.to_owned(), "true".to_owned());
         }
     }
-    if !TableProperties(properties).flag(COMPAT_V2, false)? {
-        return match wants_iceberg(TableProperties(properties)) && !is_v1 {
-            true => refuse(format!("needs {COMPAT_V2}; unset {FORMATS} with it")),
-            false => Ok(()),
-        };
-    }
+    let version: usize = match version {
+        None if wants_iceberg(TableProperties(properties)) => {
+            return refuse(format!("needs {COMPAT_V2} or {COMPAT_V3}; unset {FORMATS} with it"));
+        }
+        None | Some(1) => return Ok(()),
+        Some(version) => version,
+    };
     if protocol.has(super::managed::FEATURE) && wants_iceberg(TableProperties(properties)) {
         return refuse("cannot be catalog-managed".to_owned());
     }
-    if is_v1 {
-        return refuse("cannot have both icebergCompatV1 and icebergCompatV2".to_owned());
-    }
-    protocol.require(FEATURE);
+    protocol.require(VERSIONS[version - 1].0);
     if properties.get(MAPPING_MODE).is_none_or(|mode| mode == "none") {
         properties.insert(MAPPING_MODE.to_owned(), "name".to_owned());
     }
-    if is_fresh {
-        properties.entry(DELETION_VECTORS.to_owned()).or_insert_with(|| "false".to_owned());
-    }
     let files = old.map_or(&[][..], |old| &old.files);
-    if TableProperties(properties).flag(DELETION_VECTORS, false)?
-        || files.iter().any(|file| file.add.deletion_vector.is_some())
-    {
-        return refuse("can have no deletion vectors; ALTER TABLE ... DROP FEATURE deletionVectors first".to_owned());
+    if version == 3 {
+        if !files.is_empty() && old.and_then(version_of) != Some(3) {
+            return refuse("can get icebergCompatV3 only while it has no files".to_owned());
+        }
+        if properties.entry(ROW_TRACKING.to_owned()).or_insert_with(|| "true".to_owned()) != "true" {
+            return refuse(format!("needs {ROW_TRACKING} for icebergCompatV3"));
+        }
+        protocol.require("rowTracking");
+    } else {
+        if is_fresh {
+            properties.entry(DELETION_VECTORS.to_owned()).or_insert_with(|| "false".to_owned());
+        }
+        if TableProperties(properties).flag(DELETION_VECTORS, false)?
+            || files.iter().any(|file| file.add.deletion_vector.is_some())
+        {
+            return refuse(
+                "can have no deletion vectors under icebergCompatV2; DROP FEATURE deletionVectors first".to_owned(),
+            );
+        }
     }
     if let Some(base) =
-        base.filter(|base| is_fresh && base.is_on(FEATURE, COMPAT_V2) && !base.metadata.partition_columns.is_empty())
+        base.filter(|base| is_fresh && version_of(base).is_some() && !base.metadata.partition_columns.is_empty())
     {
         let names = definition.partition_ids.iter().map(|id| definition.schema.path_name(*id));
         if !definition.partition_ids.is_empty() && !names.eq(base.metadata.partition_columns.iter().cloned()) {
@@ -89,7 +121,13 @@ pub(super) fn settle(
     for field in descendants(&definition.schema.fields) {
         let (name, was) =
             (definition.schema.path_name(field.id), old.and_then(|old| old.columns.schema.field(field.id)));
-        if field.ty == Primitive::Variant.into() || field.ty == Primitive::Unknown.into() {
+        let is_new_default = |sql: &&String| was.and_then(|was| was.default_sql.as_ref()) != Some(sql);
+        if version == 3
+            && field.default_sql.as_ref().filter(is_new_default).is_some_and(|sql| !generated::is_literal(sql))
+        {
+            return refuse(format!("can have only a literal as the default of column {name}"));
+        }
+        if (version < 3 && field.ty == Primitive::Variant.into()) || field.ty == Primitive::Unknown.into() {
             return refuse(format!("cannot have the type of column {name}, {}", field.ty));
         }
         let mut earlier = widenings.get(&field.id).into_iter().flatten();

@@ -152,10 +152,10 @@ pub(super) async fn update(source: &dyn Table, folder: &str) -> Result<Arc<dyn T
         }
         Some(old) => old.replaced_by(definition)?,
         None => {
-            // That table has no deletion vectors, and more engines read version 2.
+            // Under icebergCompatV2 a table has no deletion vectors, and more engines read version 2.
             let site = Site {
                 properties,
-                default_format_version: is_inside.then_some(2),
+                default_format_version: (is_inside && !mirror::shares_row_ids(&*source)).then_some(2),
                 ..Site::at(folder.to_owned(), source.storage())
             };
             IcebergTable::stage_create(catalog, id, site, Draft::fresh(definition, None)?)?.in_context(context)

@@ -92,6 +92,8 @@ pub(crate) struct Change {
     pub change_files: Vec<NewFile>,
     /// By field id, the last value that the statement generated for an identity column.
     pub identity_marks: Vec<(i32, i64)>,
+    /// By path, for a mirror's added files whose rows have their ids already.
+    pub first_row_ids: std::collections::HashMap<String, i64>,
 }
 
 impl Change {
@@ -107,6 +109,7 @@ impl Change {
             removed_files: Vec::new(),
             change_files: Vec::new(),
             identity_marks: Vec::new(),
+            first_row_ids: Default::default(),
         }
     }
 

@@ -80,6 +80,11 @@ fn described(file: &ScanFile, mirror: &dyn Table, columns: &[Column]) -> NewFile
     }
 }
 
+/// Whether a mirror's readers find the row ids that the table's files store.
+pub(crate) fn shares_row_ids(source: &dyn Table) -> bool {
+    source.has_row_lineage() && !source.details().stored_names.without_ids.contains(&super::MetadataColumn::RowId.id())
+}
+
 /// Commits to `mirror` whatever makes its rows those of `source`, whose files are `files`. It reads no row.
 pub(crate) async fn catch_up(mirror: &dyn Table, source: &dyn Table, files: Vec<Arc<ScanFile>>) -> Result<()> {
     let fields = &source.schema().fields;
@@ -89,6 +94,7 @@ pub(crate) async fn catch_up(mirror: &dyn Table, source: &dyn Table, files: Vec<
             Some(Column { id: field.id, ty: field.ty.as_primitive().filter(|ty| ty.is_ordered())?.clone() })
         })
         .collect();
+    let shares_ids = shares_row_ids(source);
     let plain_path = |path: &str| {
         path.strip_prefix("file:").map_or_else(|| path.to_owned(), |path| format!("/{}", path.trim_start_matches('/')))
     };
@@ -119,6 +125,7 @@ pub(crate) async fn catch_up(mirror: &dyn Table, source: &dyn Table, files: Vec<
                 partition: Arc::clone(&new.partition),
                 ..ScanFile::clone(&file)
             };
+            change.first_row_ids.extend(file.first_row_id.filter(|_| shares_ids).map(|id| (new.path.clone(), id)));
             change.added_files.push(new);
             Arc::new(placed)
         });

@@ -277,6 +277,33 @@ def test_iceberg_readers_follow_a_table_with_uniform(nunatak, spark, ours, is_ne
         assert spark.rows(f"SELECT * FROM {table} ORDER BY id") == expected
 
 
+def test_under_compat_v3_iceberg_has_the_vectors_and_the_row_ids(nunatak, spark, ours):
+    delta = f"delta.`{nunatak.lake / 'db' / 'uniform_v3'}`"
+    settings = "'delta.enableIcebergCompatV3' = 'true', 'delta.checkpointInterval' = '2'"
+    spark.sql(
+        f"CREATE TABLE {delta} (k BIGINT, l ARRAY<BIGINT>) USING delta"
+        f" TBLPROPERTIES ({settings}, 'delta.enableDeletionVectors' = 'true')",
+        f"INSERT INTO {delta} SELECT id, array(id) FROM range(6)",
+        f"UPDATE {delta} SET l = NULL WHERE k = 1",
+        f"OPTIMIZE {delta}",
+    )
+    quietly(
+        ours,
+        f"ALTER TABLE {delta} SET TBLPROPERTIES ('delta.universalFormat.enabledFormats' = 'iceberg')",
+        f"UPDATE {delta} SET l = array(9) WHERE k = 2",
+        f"DELETE FROM {delta} WHERE k = 3",
+        f"INSERT INTO {delta} VALUES (7, NULL)",
+    )
+    expected = spark.rows(f"SELECT k, l, _metadata.row_id FROM {delta} ORDER BY k")
+    assert [row[2] for row in expected[:-1]] == [0, 1, 2, 4, 5]
+    assert spark.rows("SELECT k, l, _row_id FROM lake.db.uniform_v3 ORDER BY k") == expected
+    assert "only a literal" in ours.error(f"ALTER TABLE {delta} ALTER COLUMN k SET DEFAULT abs(1)")
+    new = f"delta.`{nunatak.lake / 'db' / 'uniform_v3_ours'}`"
+    quietly(ours, f"CREATE TABLE {new} USING delta TBLPROPERTIES ({settings}) AS SELECT * FROM {delta}")
+    spark.sql(f"DELETE FROM {new} WHERE k > 0")
+    assert ours.rows(f"SELECT * FROM {new}") == [(0, [0])]
+
+
 def test_a_log_compaction_file_is_neither_misread_nor_left_behind(ours, delta, root):
     settings = "'delta.checkpointInterval' = '4', 'delta.logRetentionDuration' = 'interval 0 seconds'"
     quietly(

@@ -38,10 +38,16 @@ pub(super) type Built = (Snapshot, Vec<(String, Vec<u8>)>);
 /// Takes each added file with its spec id.
 pub(super) async fn build(head: &IcebergTable, added: Vec<(i32, DataFile)>, removal: Removal) -> Result<Built> {
     let (mut producer, rewritten_as_of) = (Producer::new(head), removal.rewritten_as_of);
+    let id_ends =
+        added.iter().filter_map(|(_, file)| Some(file.first_row_id?.saturating_add_unsigned(file.record_count)));
+    let id_end = id_ends.max().unwrap_or(0);
     producer.add(added, rewritten_as_of)?;
     let kept = producer.remove(removal).await?;
     let kept = producer.merge(kept).await?;
-    producer.finish(kept, rewritten_as_of.is_some())
+    let (mut snapshot, files) = producer.finish(kept, rewritten_as_of.is_some())?;
+    // The table's next row id must lie above those that files brought along.
+    snapshot.added_rows = snapshot.added_rows.zip(snapshot.first_row_id).map(|(rows, first)| rows.max(id_end - first));
+    Ok((snapshot, files))
 }
 
 /// Gives a range of row ids to each data manifest that has none, and returns how many were taken.
@@ -216,7 +222,11 @@ pub(super) fn existing_entries(manifest: &Manifest) -> Vec<ManifestEntry> {
 }
 
 pub(super) fn added_by(change: &Change) -> Vec<(i32, DataFile)> {
-    let data = change.added_files.iter().map(|file| (file.spec_id, DataFile::new(file)));
+    let first_row_id = |path| change.first_row_ids.get(path).copied();
+    let data = change
+        .added_files
+        .iter()
+        .map(|file| (file.spec_id, DataFile { first_row_id: first_row_id(&file.path), ..DataFile::new(file) }));
     data.chain(change.added_deletes.iter().map(|deletes| (deletes.file.spec_id, delete_file(deletes)))).collect()
 }
 
