@@ -188,7 +188,9 @@ def test_our_checkpoint_carries_all_state_and_cleanup_leaves_a_whole_log(nunatak
     nunatak.sql(f"ALTER TABLE {delta} SET TBLPROPERTIES ({retention})", f"VACUUM {delta}")
     oldest = log(root, "0*")[0].name.split(".")[0]
     assert int(oldest) > 0
-    assert {file.name for file in log(root, f"{oldest}*")} == {f"{oldest}.json", f"{oldest}.checkpoint.parquet"}
+    assert {file.name for file in log(root, f"{oldest}*")} == {
+        f"{oldest}.{end}" for end in ["json", "crc", "checkpoint.parquet"]
+    }
     assert agree(f"SELECT sum(id) FROM {delta}") == [(35,)]
     assert "version 0" in nunatak.error(f"FROM {delta} VERSION AS OF 0")
 

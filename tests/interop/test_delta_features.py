@@ -344,3 +344,22 @@ def test_a_transaction_gives_a_true_feed_or_is_refused(ours, spark, delta):
         (2, "delete", 2),
         (2, "insert", 9),
     ]
+
+
+def test_a_cluster_writes_the_feed_and_the_generated_values(ours, spark, cluster, delta):
+    columns = "id BIGINT GENERATED ALWAYS AS IDENTITY, k BIGINT, odd BIGINT GENERATED ALWAYS AS (k % 2)"
+    remote = Nunatak(ours.warehouse).on(cluster)
+    remote.sql(
+        f"CREATE TABLE {delta} ({columns}) USING delta TBLPROPERTIES ({FEED})",
+        f"INSERT INTO {delta} (k) SELECT value FROM range(100)",
+        f"UPDATE {delta} SET k = k + 1001 WHERE k < 10",
+        f"INSERT INTO {delta} (k) REPLACE WHERE k = 50 VALUES (50)",
+    )
+    assert spark.rows(f"SELECT count(DISTINCT id), count_if(odd = k % 2) FROM {delta}") == [(100, 100)]
+    counts = f"SELECT _change_type, count(*), sum(k) FROM table_changes('{delta}', 2) GROUP BY 1 ORDER BY 1"
+    assert spark.rows(counts) == [
+        ("delete", 1, 50),
+        ("insert", 1, 50),
+        ("update_postimage", 10, 10055),
+        ("update_preimage", 10, 45),
+    ]
