@@ -227,15 +227,9 @@ def test_table_changes_is_deltas(spark, ours, delta):
     )
     for bounds, versions in [("0", {1, 2, 3, 4}), ("3", {3, 4}), ("1, 3", {1, 2, 3}), ("2, 2", {2})]:
         changes, order = f"table_changes('{delta}', {bounds})", "ORDER BY _commit_version, id, _change_type"
-        # Without row tracking, we show an update as the deletion of one image and the insertion of the other.
-        kind = "replace(replace(_change_type, 'update_preimage', 'delete'), 'update_postimage', 'insert')"
-        shown = f"id, name, {kind} AS _change_type, _commit_version, _commit_timestamp"
-        assert (
-            spark.arrow(f"SELECT * FROM {changes}").schema.names == ours.arrow(f"SELECT * FROM {changes}").schema.names
-        )
-        expected = spark.arrow(f"SELECT {shown} FROM {changes} {order}")
+        expected = spark.arrow(f"SELECT * FROM {changes} {order}")
         found = ours.arrow(f"SELECT * FROM {changes} {order}")
-        assert found.schema.names == ["id", "name", "_change_type", "_commit_version", "_commit_timestamp"]
+        assert found.schema.names == expected.schema.names
         assert [(name, kind.replace("+00:00", "UTC")) for name, kind in columns(found)] == columns(expected)
         assert set(found["_commit_version"].to_pylist()) == versions
         assert rows(found) == rows(expected)
