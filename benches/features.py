@@ -21,7 +21,7 @@ PROPERTIES = "TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'delta.enab
 
 def write_long_log(folder: Path) -> None:
     """The files exist only in the log. Each has ten ids."""
-    columns = [{"name": name, "type": "long", "nullable": True, "metadata": {}} for name in ("id", "n")]
+    columns: list[object] = [{"name": name, "type": "long", "nullable": True, "metadata": {}} for name in ("id", "n")]
     schema = json.dumps({"type": "struct", "fields": columns})
     metadata = {"id": "long", "format": {"provider": "parquet", "options": {}}, "schemaString": schema}
     actions: list[object] = [
