@@ -103,6 +103,13 @@ impl Planner<'_> {
         Ok(dml::assign(value.context(about).map_err(|error| error.about(""))?, field, self.zone()))
     }
 
+    /// The values of the columns that have a default, by name.
+    pub fn declared_defaults(&self, table: &dyn Table) -> Result<std::collections::HashMap<String, Expr>> {
+        let fields = table.schema().fields.iter();
+        let declared = fields.filter(|field| field.write_default.is_some() || field.default_sql.is_some());
+        declared.map(|field| Ok((field.name.clone(), self.default_value(field)?))).collect()
+    }
+
     /// Fails unless the column's default can be stored in it.
     pub fn check_default(&self, field: &Field) -> Result<()> {
         match self.default_value(field)? {

@@ -130,26 +130,38 @@ impl Scan {
     }
 
     /// Cuts large files into splits and deals them out, in runs, to one group for each core.
-    fn groups(&self, files: Vec<Split>) -> Vec<FileGroup> {
+    fn groups(&self, mut files: Vec<Split>) -> Vec<FileGroup> {
         let total_bytes = files.iter().map(|split| split.file.size).fold(0, u64::saturating_add);
         let split_bytes = (total_bytes / (self.cores as u64 * SPLITS_PER_CORE)).max(MIN_SPLIT_BYTES);
         let is_remote = files.first().is_some_and(|split| self.table.storage().is_remote(&split.file.path));
         let is_bounded = is_remote || self.is_for_cluster;
         let split_bytes = if is_bounded { split_bytes.min(MAX_REMOTE_SPLIT_BYTES) } else { split_bytes };
-        let mut splits = Vec::new();
-        for split in files {
-            let (size, whole) = (split.file.size, split.whole());
-            let count = if self.cores == 1 && !is_bounded { 1 } else { size.div_ceil(split_bytes) };
-            if count <= 1 {
-                splits.push(whole);
-                continue;
-            }
-            let edge = |index: u64| (u128::from(size) * u128::from(index) / u128::from(count)) as i64;
-            splits.extend((0..count).map(|index| whole.clone().with_range(edge(index), edge(index + 1))));
-        }
-        let groups = match self.is_for_cluster {
-            true => tasks(splits, self.cores),
-            false => FileGroup::new(splits).split_files(self.cores),
+        let count_of = |split: &Split| match self.cores == 1 && !is_bounded {
+            true => 1,
+            false => split.file.size.div_ceil(split_bytes).max(1) as usize,
+        };
+        let pieces = |split: Split| {
+            let (size, count) = (split.file.size, count_of(&split));
+            let edge = move |index: usize| (u128::from(size) * index as u128 / count as u128) as i64;
+            let piece = move |(index, whole): (usize, PartitionedFile)| match count {
+                1 => whole,
+                _ => whole.with_range(edge(index), edge(index + 1)),
+            };
+            std::iter::repeat_n(split.whole(), count).enumerate().map(piece)
+        };
+        let groups = if self.is_for_cluster {
+            tasks(files.into_iter().flat_map(pieces).collect(), self.cores)
+        } else {
+            // A `PartitionedFile` is large, so each one is made in the place where it stays.
+            files.sort_by(|a, b| a.file.path.cmp(&b.file.path));
+            let total: usize = files.iter().map(count_of).sum();
+            let (length, mut splits) = (total.div_ceil(self.cores).max(1), files.into_iter().flat_map(pieces));
+            let group = |_| {
+                let mut group = Vec::with_capacity(length);
+                group.extend(splits.by_ref().take(length));
+                FileGroup::new(group)
+            };
+            (0..total.div_ceil(length)).map(group).collect::<Vec<_>>()
         };
         match groups {
             none if none.is_empty() => vec![FileGroup::default()],

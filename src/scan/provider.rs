@@ -1,6 +1,6 @@
 //! A table as DataFusion sees it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
@@ -40,6 +40,8 @@ pub(crate) struct Provider {
     left_out: HashSet<Arc<str>>,
     /// To read in place of the table's own.
     files: Option<Vec<Arc<ScanFile>>>,
+    /// By column name, for the columns that an INSERT in another session leaves out.
+    defaults: HashMap<String, Expr>,
 }
 
 impl Provider {
@@ -63,12 +65,17 @@ impl Provider {
             after_write: None,
             left_out: HashSet::new(),
             files: None,
+            defaults: HashMap::new(),
         }
     }
 
     /// Reads the newest version at each query, as the columns that the table has now.
     pub fn following(table: Arc<dyn Table>, after_write: Result<Arc<dyn AfterWrite>>, zone: &str) -> Self {
         Self { latest: Some(Mutex::default()), after_write: Some(after_write), ..Self::pinned(table, Vec::new(), zone) }
+    }
+
+    pub fn with_defaults(self, defaults: HashMap<String, Expr>) -> Self {
+        Self { defaults, ..self }
     }
 
     pub fn recording(self, reads: Arc<ReadLog>) -> Self {
@@ -135,6 +142,10 @@ impl TableProvider for Provider {
 
     fn table_type(&self) -> TableType {
         TableType::Base
+    }
+
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.defaults.get(column)
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {

@@ -165,8 +165,15 @@ impl Session {
         let (environment, state) = (self.environment(), self.context.state());
         let zone = time_zone(state.config_options()).to_owned();
         let may_write = environment.check_may_write();
+        let defaults = Planner::new(&environment, &state).declared_defaults(&*table);
+        // A default that we cannot compute bars only writing.
+        let (defaults, may_write) = match defaults {
+            Ok(defaults) => (defaults, may_write),
+            Err(error) => (Default::default(), Err(error)),
+        };
         let after_write = Rerun { sql: None, values: None, environment, state, table: Arc::clone(&table) };
-        Ok(Arc::new(Provider::following(table, may_write.map(|()| Arc::new(after_write) as _), &zone)))
+        let provider = Provider::following(table, may_write.map(|()| Arc::new(after_write) as _), &zone);
+        Ok(Arc::new(provider.with_defaults(defaults)))
     }
 
     /// The partitions of a table, by a name as SQL writes it.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::ParamValues;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -27,6 +28,8 @@ use crate::error::{Error, Result, task_failed};
 
 /// The batches that a query may compute ahead of its reader.
 const BATCHES_AHEAD: usize = 2;
+/// DataFusion's operators reserve a whole batch for every column, however few rows come. A wide plan gets shorter batches.
+const MAX_BATCH_VALUES: usize = 2 << 20;
 /// How long a cancelled statement is given to remove its files. One that is deep in planning cannot stop at once.
 const WAIT_FOR_STOP: Duration = Duration::from_millis(300);
 
@@ -199,7 +202,7 @@ type Executable = (Arc<dyn ExecutionPlan>, Arc<TaskContext>);
 
 async fn physical_plan(prepared: Prepared, is_analyzed: bool) -> Result<Executable> {
     let sql = Arc::clone(&prepared.sql);
-    let Remainder { plan, state, rerun, .. } = prepared.start().await.map_err(|error| located(error, &sql))?;
+    let Remainder { plan, mut state, rerun, .. } = prepared.start().await.map_err(|error| located(error, &sql))?;
     let plan = followed_by(plan, rerun);
     let optimized = match plan {
         // What is left of a command is an empty plan.
@@ -207,6 +210,15 @@ async fn physical_plan(prepared: Prepared, is_analyzed: bool) -> Result<Executab
         _ if is_analyzed => state.optimizer().optimize(plan, &state, |_, _| {})?,
         _ => state.optimize(&plan)?,
     };
+    let mut width = 1;
+    optimized.apply_with_subqueries(|node| {
+        width = width.max(node.schema().fields().len());
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let rows = (MAX_BATCH_VALUES / width).max(1);
+    if rows < state.config().batch_size() {
+        *state.config_mut() = state.config().clone().with_batch_size(rows);
+    }
     Ok((state.query_planner().create_physical_plan(&optimized, &state).await?, state.task_ctx()))
 }
 

@@ -157,6 +157,35 @@ async fn a_bare_provider_takes_a_data_frame_and_prunes() {
     assert!(plan.contains("files=2 total → 1 matched"), "{plan}");
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_bare_provider_gives_an_omitted_column_its_default() {
+    for (format, default) in [("iceberg", "'new'"), ("delta", "'new'"), ("delta", "if(rand() < 2, 'new', 'old')")] {
+        let lake = Lake::new();
+        lake.run("SET nunatak.dialect = spark").await;
+        let property = match format {
+            "delta" => "'delta.feature.allowColumnDefaults' = 'supported'",
+            _ => "'format-version' = '3'",
+        };
+        let columns = format!("id INT, state STRING DEFAULT {default}");
+        lake.run(&format!("CREATE TABLE t ({columns}) USING {format} TBLPROPERTIES ({property})")).await;
+        let stock = SessionContext::new();
+        stock.register_table("t", lake.session.table("t").await.unwrap()).unwrap();
+        lines(stock.sql("INSERT INTO t (id) VALUES (1)").await.unwrap()).await.unwrap();
+        assert_eq!(lake.one("SELECT state FROM t").await, "new", "{format}, {default}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_wide_result_comes_in_shorter_batches() {
+    let lake = Lake::new();
+    let longest = async |columns: usize| {
+        let list: Vec<_> = (0..columns).map(|n| format!("value + {n} AS c{n}")).collect();
+        let query = lake.session.prepare(&format!("SELECT {} FROM range(9000)", list.join(", "))).await.unwrap();
+        query.collect().await.unwrap().iter().map(RecordBatch::num_rows).max().unwrap()
+    };
+    assert_eq!((longest(100).await, longest(1024).await), (8192, 2048));
+}
+
 #[tokio::test]
 async fn sql_takes_one_statement_and_leaves_its_parameters_to_the_data_frame() {
     let lake = Lake::new();
