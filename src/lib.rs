@@ -80,7 +80,8 @@
 //!
 //! # Features
 //!
-//! `shell` and `delta` are the defaults. `shell` builds the `nunatak` binary; a library user turns it off.
+//! `shell`, `serve` and `delta` are the defaults. `shell` builds the `nunatak` binary, and `serve` adds the server for
+//! Spark Connect and Flight SQL; a library user turns them off.
 //! Without `delta`, a Delta table is refused. `slt` adds a runner of sqllogictest files. `distributed` adds
 //! `Session::with_cluster`, which sends a session's work to Apache Ballista.
 //!
@@ -111,6 +112,8 @@ mod fuzz;
 mod iceberg;
 mod optimizer;
 mod scan;
+#[cfg(feature = "serve")]
+mod serve;
 mod session;
 #[cfg(test)]
 mod simulation;
@@ -142,6 +145,12 @@ pub use table::METADATA_TABLES;
 #[cfg(feature = "distributed")]
 pub mod cluster {
     pub use crate::distributed::{Address, Executor, Listener, Scheduler};
+}
+
+/// The server for Spark Connect and Flight SQL, for a program that starts it itself.
+#[cfg(feature = "serve")]
+pub mod server {
+    pub use crate::serve::{Server, ServerOptions};
 }
 
 /// Shows values and types as the shell does.

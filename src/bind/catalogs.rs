@@ -123,8 +123,12 @@ impl Catalogs {
     }
 
     /// The session's own, with no attached catalog's properties.
+    pub fn main(&self) -> &dyn Catalog {
+        &*self.all.first().unwrap_or(&self.current.attached).catalog
+    }
+
     pub fn main_storage(&self) -> &Storage {
-        self.all.first().unwrap_or(&self.current.attached).catalog.storage()
+        self.main().storage()
     }
 
     pub fn roots(&self) -> impl Iterator<Item = Place> {

@@ -16,7 +16,7 @@ use crate::error::{Context as _, Error, Result};
 use crate::functions::spark::{self, Typed};
 use crate::syntax::dialect::Language;
 use crate::syntax::parser::Reader;
-use crate::syntax::statement::{Planned, Statement};
+use crate::syntax::statement::{Original, Planned, Statement};
 use crate::table::arrays::holds;
 use crate::table::{Field, Primitive, Type};
 
@@ -42,9 +42,16 @@ impl Planner<'_> {
         read(Reader { variables, text_of: Some(&text_of), ..Reader::new(self.state.config_options()) })
     }
 
+    pub fn tree_of(&self, original: &Original) -> Result<Statement> {
+        match original {
+            Original::Text(sql) => self.read(|reader| reader.statement(sql)),
+            Original::Tree(tree) => Ok(Statement::clone(tree)),
+        }
+    }
+
     /// A query or a write that is to be planned once more.
-    pub fn parse_again(&self, sql: &str) -> Result<Planned> {
-        match self.read(|reader| reader.statement(sql))? {
+    pub fn parse_again(&self, original: &Original) -> Result<Planned> {
+        match self.tree_of(original)? {
             Statement::Plan(statement) => Ok(statement),
             _ => Err(Error::invalid("only a query or a write can be run again")),
         }

@@ -24,6 +24,9 @@ use crate::storage::location::local_path;
 use crate::storage::{Export, NULL_STAND_IN, Storage};
 use crate::table::arrays::{holds, is_variant_or_geo};
 
+/// The option of a COPY to CSV whose one column holds the lines of a JSON file, which only changes the files' names.
+pub(crate) const HAS_JSON_LINES: &str = "nunatak.has_json_lines";
+
 /// Leaves any plan but a COPY as it is.
 pub(crate) fn through_export(plan: LogicalPlan, storage: &Storage) -> Result<LogicalPlan> {
     let LogicalPlan::Copy(mut copy) = plan else { return Ok(plan) };
@@ -42,7 +45,8 @@ pub(crate) fn through_export(plan: LogicalPlan, storage: &Storage) -> Result<Log
     if existing.as_ref().is_some_and(|found| !found.is_file() && !found.is_dir()) {
         return Err(Error::unsupported(format!("{target} is a pipe or a device, and COPY writes files")));
     }
-    let export = Export::new(storage, &target)?;
+    let is_json = copy.options.remove(HAS_JSON_LINES).is_some();
+    let export = Export::new(storage, &target, is_json.then(|| ".json".to_owned()))?;
     let store: Arc<dyn ObjectStore> = Arc::new(export.clone());
     // DataFusion tells a file from a folder by how its name ends.
     let ending = match Path::new(&target).extension() {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
 
 use super::catalogs::Catalogs;
+use super::datasets::Datasets;
 use super::names::{can_mean, pick};
 use super::views::View;
 use crate::error::{Error, ErrorClass, Result};
@@ -26,6 +27,8 @@ pub(crate) struct Environment {
     pub summary: BTreeMap<String, String>,
     pub transaction: Option<Arc<Transaction>>,
     pub is_read_only: bool,
+    /// Only the copy that one statement of Spark Connect works on has any.
+    pub datasets: Option<Arc<Datasets>>,
 }
 
 /// The variables and the functions that Spark's dialect gives a session.
@@ -65,6 +68,7 @@ impl Environment {
             summary: BTreeMap::new(),
             transaction: None,
             is_read_only: false,
+            datasets: None,
         }
     }
 

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::syntax::visit::{Visitor, visit};
 use crate::table::MetadataColumn;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Mentions {
     pub tables: Vec<(ObjectName, Option<TableFunctionArgs>)>,
     pub metadata_columns: Vec<MetadataColumn>,
@@ -17,7 +17,7 @@ pub(crate) struct Mentions {
     scopes: Vec<WithScope>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct WithScope {
     names: Vec<Ident>,
     /// How many of the names can be used here. The walk meets the WITH queries first, and in order.
@@ -44,6 +44,12 @@ impl Mentions {
     pub fn add(&mut self, node: &mut impl VisitMut) {
         // None of the hooks below fails.
         let _ = visit(node, self);
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        self.tables.extend_from_slice(&other.tables);
+        other.metadata_columns.iter().for_each(|column| self.add_column(&Ident::new(column.name())));
+        other.functions.iter().for_each(|name| self.add_function(&Ident::new(name).into()));
     }
 
     /// The WITH before a write. Its queries hide the tables that the write names.

@@ -13,6 +13,7 @@ use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFu
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, Ident, Query};
 
+use super::datasets::Datasets;
 use super::environment::{Environment, SessionObjects};
 use super::identity::Identities;
 use super::objects::{Accesses, Object, ObjectKind};
@@ -72,6 +73,7 @@ pub(crate) struct Tables<'a> {
     pub context: Context<'a>,
     pub language: Language,
     pub objects: Arc<SessionObjects>,
+    pub datasets: Option<Arc<Datasets>>,
     /// The current catalog, and the levels of the current namespace.
     pub namespace: Vec<String>,
     pub identities: Arc<Identities>,
@@ -130,6 +132,7 @@ impl<'a> Planner<'a> {
             } else {
                 Arc::default()
             },
+            datasets: self.datasets().cloned(),
             namespace: self.environment.catalogs.current.path(),
             identities: Arc::default(),
         }
@@ -184,6 +187,10 @@ impl<'a> Planner<'a> {
         if let Some(mut with) = self.with.clone().filter(|_| self.views_in_progress.is_empty()) {
             mentions.add_with(&mut with);
             tables.with = Some(with);
+        }
+        if let Some(datasets) = &tables.datasets {
+            mentions.extend(&datasets.mentions);
+            mentions.tables.retain(|(name, _)| datasets.find(name).is_none());
         }
         // The list grows as it is walked.
         let mut walked = 0;
@@ -318,9 +325,9 @@ impl<'a> Planner<'a> {
         }
         // A stored view means the same in every session.
         let sees_session = self.origin() == Origin::Session;
-        if sees_session && let Some(view) = self.environment.view(name)? {
+        if sees_session && let Some(view) = self.temporary_view(name)? {
             self.accesses.reads.insert(Object::new(ObjectKind::Temporary, vec![view.name.clone()]));
-            return plain(vec![view.name.clone()], view_table(self.expand(view).await?));
+            return plain(vec![view.name.clone()], view_table(self.expand(&view).await?));
         }
         if let Some((path, provider)) = information_schema::find(self, name).await? {
             return plain(path, provider);

@@ -28,6 +28,8 @@ pub(crate) use formats::{
     FORMATS, any_format, format_named, mirror_format, mirror_into, open_read_only, update_mirror,
 };
 pub(crate) use sql::SqlCatalog;
+#[cfg(feature = "serve")]
+pub(crate) use sql::accounts::User;
 
 use crate::error::{Error, ErrorClass, Result};
 use crate::storage::Storage;
@@ -137,6 +139,11 @@ pub(crate) trait Catalog: Debug + Send + Sync {
 
     async fn drop_view(&self, _id: &TableId) -> Result<()> {
         Err(self.cannot("store a view"))
+    }
+
+    /// The users and the tokens that it keeps for a server.
+    fn accounts(&self) -> Result<sql::Accounts<'_>> {
+        Err(self.cannot("keep users"))
     }
 
     fn cannot(&self, action: &str) -> Error {

@@ -53,6 +53,7 @@ impl Planner<'_> {
             // What it reads must be known before it runs.
             Command::Session(SessionChange::Assign { query, .. }) => return self.query(query.clone()).await.map(drop),
             Command::Session(_)
+            | Command::Account(_)
             | Command::Attach { .. }
             | Command::Detach { .. }
             | Command::Use(_)

@@ -4,6 +4,7 @@
 //! nothing changes. When it is executed, [`Planner::run`] or [`Planner::call`] does the work.
 
 mod accesses;
+mod accounts;
 pub(crate) mod after_commit;
 mod alter_table;
 mod create_from_files;
@@ -39,6 +40,7 @@ impl Planner<'_> {
             Command::DropNamespace { name, if_exists, cascade } => {
                 namespace::drop(&self.catalogs, &name, if_exists, cascade, &self.commit.watch).await
             }
+            Command::Account(change) => self.change_account(change).await,
             Command::CreateTable(create) => self.create_table(create).await,
             Command::AlterTable { name, if_exists, changes } => self.alter_table(&name, if_exists, &changes).await,
             Command::CommentOnColumn { name, comment } => self.comment_on_column(&name, comment).await,

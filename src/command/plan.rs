@@ -7,7 +7,7 @@ use datafusion::logical_expr::LogicalPlan;
 use super::create_table::PendingTable;
 use crate::bind::planner::Planner;
 use crate::error::{Error, Result};
-use crate::syntax::statement::{Planned, Properties};
+use crate::syntax::statement::{Original, Planned, Properties};
 use crate::table::{IDEMPOTENCY_KEY, check_snapshot_property, half_seen_commit};
 
 /// Each try but the last is followed by a commit to several of the statement's tables, in the moment between two loads.
@@ -24,8 +24,8 @@ pub(crate) enum Bound {
 }
 
 impl Planner<'_> {
-    /// Binds a statement to tables of which none has half of a commit to several. `sql` is its text.
-    pub async fn plan_consistently(&mut self, mut statement: Planned, sql: &str) -> Result<Bound> {
+    /// Binds a statement to tables of which none has half of a commit to several.
+    pub async fn plan_consistently(&mut self, mut statement: Planned, original: &Original) -> Result<Bound> {
         let mut tries = 1;
         loop {
             let bound = self.plan(statement).await?;
@@ -41,7 +41,7 @@ impl Planner<'_> {
                 )));
             }
             *self = Self { commit: self.commit.clone(), ..Self::new(self.environment, self.state) };
-            statement = self.parse_again(sql)?;
+            statement = self.parse_again(original)?;
             tries += 1;
         }
     }

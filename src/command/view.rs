@@ -41,6 +41,7 @@ impl Planner<'_> {
             origin: Origin::Stored,
             language,
             table_columns: Default::default(),
+            datasets: None,
         };
         let (plan, table_columns) = self.plan_view(&view).await?;
         view.check_width(&plan)?;

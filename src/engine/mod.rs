@@ -125,6 +125,11 @@ impl Engine {
         self.0.storage.finish_cleanups().await;
     }
 
+    #[cfg(feature = "serve")]
+    pub(crate) fn main(&self) -> &dyn crate::catalog::Catalog {
+        &*self.0.main.catalog
+    }
+
     pub(crate) fn has_one_session(&self) -> bool {
         self.0.has_one_session
     }

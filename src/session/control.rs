@@ -154,6 +154,7 @@ impl Session {
             origin: Origin::Session,
             language: Language::of(state.config_options()),
             table_columns: Default::default(),
+            datasets: environment.datasets.clone(),
         };
         let replace = |environment: &mut Environment| {
             environment.views.retain(|other| old.is_none_or(|old| old.name != other.name));

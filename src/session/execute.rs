@@ -26,7 +26,9 @@ pub(super) struct Remainder {
 
 impl Prepared {
     pub async fn start(self) -> Result<Remainder> {
-        let Self { session, sql, environment, state, work, explain, mut parameters, values, may_run_again, .. } = self;
+        let Self {
+            session, original, environment, state, work, explain, mut parameters, values, may_run_again, ..
+        } = self;
         let mut plan = match work {
             Work::Nothing => no_result(),
             Work::Plan(plan) => plan,
@@ -73,7 +75,7 @@ impl Prepared {
             parameters.clear();
         }
         let rerun = dml::written_table(&plan).filter(|_| environment.transaction.is_none()).map(|table| Rerun {
-            sql: Some(sql).filter(|_| may_run_again),
+            original: Some(original).filter(|_| may_run_again),
             values,
             environment,
             state: state.clone(),

@@ -4,11 +4,15 @@
 //! does its immediate work and leaves a plan. That plan is then run as a [`Statement`] on the engine's threads, or
 //! handed to the application as a `DataFrame` by `frame.rs`.
 
+#[cfg(feature = "serve")]
+pub(crate) mod built;
 mod control;
 mod execute;
 mod frame;
 mod handle;
 mod layout;
+#[cfg(feature = "serve")]
+pub(crate) mod listing;
 mod objects;
 mod open;
 mod parameters;
@@ -49,7 +53,7 @@ use crate::scan::Provider;
 use crate::storage::Storage;
 use crate::syntax::dialect::{Dialect, Language};
 use crate::syntax::parser;
-use crate::syntax::statement::{Planned, Statement as Tree};
+use crate::syntax::statement::{Original, Planned, Statement as Tree};
 use crate::table::zone::time_zone;
 use crate::table::{CommitContext, Table};
 
@@ -133,7 +137,10 @@ impl Session {
 
     fn prepared(&self, sql: &str) -> BoxFuture<'static, Result<Prepared>> {
         let (session, sql) = (self.share(), Arc::<str>::from(sql));
-        Box::pin(async move { Prepared::of_sql(session, Arc::clone(&sql)).await.map_err(|error| located(error, &sql)) })
+        Box::pin(async move {
+            let environment = session.environment();
+            Prepared::of_sql(session, environment, Arc::clone(&sql)).await.map_err(|error| located(error, &sql))
+        })
     }
 
     /// Does a statement's immediate work, and gives the rest as a `DataFrame`.
@@ -171,7 +178,7 @@ impl Session {
             Ok(defaults) => (defaults, may_write),
             Err(error) => (Default::default(), Err(error)),
         };
-        let after_write = Rerun { sql: None, values: None, environment, state, table: Arc::clone(&table) };
+        let after_write = Rerun { original: None, values: None, environment, state, table: Arc::clone(&table) };
         let provider = Provider::following(table, may_write.map(|()| Arc::new(after_write) as _), &zone);
         Ok(Arc::new(provider.with_defaults(defaults)))
     }
@@ -220,7 +227,7 @@ impl Session {
             )))
         };
         let now = (self.environment(), self.context.state());
-        self.frame_of(Box::pin(Prepared::new(self.share(), now, "".into(), parse)), "".into())
+        self.frame_of(Box::pin(Prepared::new(self.share(), now, Original::Text("".into()), parse)), "".into())
     }
 
     /// Makes a stream the table `name`, which one statement can read, such as a MERGE as its source.

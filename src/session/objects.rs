@@ -15,7 +15,9 @@ use crate::bind::names::can_mean;
 use crate::bind::planner::Planner;
 use crate::error::{Error, ErrorClass, Result};
 use crate::functions::spark::{self, Typed};
-use crate::syntax::statement::{Command, Execute, Planned, RoutineBody, SessionChange, SqlFunction, Statement};
+use crate::syntax::statement::{
+    Command, Execute, Original, Planned, RoutineBody, SessionChange, SqlFunction, Statement,
+};
 use crate::syntax::trees::{alone, function, query_of, select_all, select_from, table};
 
 fn no_variable(name: &Ident) -> Error {
@@ -200,6 +202,8 @@ impl Prepared {
             _ => Err(Error::invalid("EXECUTE IMMEDIATE ... INTO takes a query")),
         };
         // A place in the inner text is no place in the statement.
-        Self::new(session, (environment, state), Arc::clone(&sql), parse).await.map_err(|error| error.about(""))
+        Self::new(session, (environment, state), Original::Text(Arc::clone(&sql)), parse)
+            .await
+            .map_err(|error| error.about(""))
     }
 }

@@ -20,7 +20,7 @@ use crate::command::procedures;
 use crate::error::{Error, ErrorClass, Result};
 use crate::syntax::dialect::{Dialect, Language};
 use crate::syntax::parser;
-use crate::syntax::statement::{Call, Command, Statement as Tree};
+use crate::syntax::statement::{Call, Command, Original, Statement as Tree};
 use crate::table::CommitWatch;
 use crate::write::{RESULT_COLUMNS, result_schema};
 
@@ -84,8 +84,8 @@ impl Work {
 /// A statement that is bound, with the state of its session at that time.
 pub(super) struct Prepared {
     pub session: Session,
-    /// Empty for an application's stream.
-    pub sql: Arc<str>,
+    /// An empty text for an application's stream.
+    pub original: Original,
     pub environment: Arc<Environment>,
     pub state: SessionState,
     pub watch: Arc<CommitWatch>,
@@ -115,17 +115,16 @@ fn check_is_allowed(tree: &Tree, environment: &Environment) -> Result<()> {
 }
 
 impl Prepared {
-    /// A statement's text, in the session as it is now.
-    pub async fn of_sql(session: Session, sql: Arc<str>) -> Result<Self> {
-        let (environment, mut state) = (session.environment(), session.context.state());
+    pub async fn of_sql(session: Session, environment: Arc<Environment>, sql: Arc<str>) -> Result<Self> {
+        let (mut state, text) = (session.context.state(), Original::Text(Arc::clone(&sql)));
         let parse = |planner: &Planner| planner.read(|reader| reader.statement(&sql));
         if Language::of(state.config_options()).is_spark() {
             return match parser::is_execute(&sql) {
                 true => Self::executed(session, environment, state, Arc::clone(&sql)).await,
-                false => Self::new(session, (environment, state), Arc::clone(&sql), parse).await,
+                false => Self::new(session, (environment, state), text, parse).await,
             };
         }
-        let error = match Self::new(session.share(), (Arc::clone(&environment), state), Arc::clone(&sql), parse).await {
+        let error = match Self::new(session.share(), (Arc::clone(&environment), state), text.clone(), parse).await {
             Err(error)
                 if [ErrorClass::Syntax, ErrorClass::Unsupported, ErrorClass::RoutineNotFound]
                     .contains(&error.class()) =>
@@ -137,7 +136,7 @@ impl Prepared {
         // Preparing changes nothing, so it can tell whether the statement is Spark's.
         state = session.context.state();
         Language::change(state.config_mut().options_mut(), |language| language.dialect = Dialect::Spark);
-        Err(match Self::new(session, (environment, state), Arc::clone(&sql), parse).await {
+        Err(match Self::new(session, (environment, state), text, parse).await {
             Ok(_) => error.advising("if this is Spark's SQL, run SET nunatak.dialect = spark first"),
             Err(_) => error,
         })
@@ -147,18 +146,19 @@ impl Prepared {
     pub async fn new(
         session: Session,
         (environment, mut state): (Arc<Environment>, SessionState),
-        sql: Arc<str>,
+        original: Original,
         parse: impl Fn(&Planner) -> Result<Tree>,
     ) -> Result<Self> {
         let watch = Arc::<CommitWatch>::default();
         state.config_mut().set_extension(Arc::clone(&watch));
         let bind = |environment: Arc<Environment>| {
             let tree = parse(&Planner::new(&environment, &state));
-            let (sql, state) = (&sql, &state);
+            let (original, state) = (&original, &state);
             async move {
                 let mut planner = Planner::new(&environment, state);
-                let described = describe(tree?, sql, &mut planner).await?;
-                let may_run_again = planner.written.is_some() && !planner.reads_once && !sql.is_empty();
+                let described = describe(tree?, original, &mut planner).await?;
+                let is_kept = !matches!(original, Original::Text(text) if text.is_empty());
+                let may_run_again = planner.written.is_some() && !planner.reads_once && is_kept;
                 Ok((described, planner.accesses, may_run_again, Arc::clone(&environment)))
             }
         };
@@ -167,11 +167,11 @@ impl Prepared {
         // Walking a plan of many values takes time, and most statements have no parameter.
         let parameters = work
             .plan_mut()
-            .filter(|_| sql.contains(['$', '?', ':', '@']))
+            .filter(|_| matches!(original, Original::Tree(_)) || original.text().contains(['$', '?', ':', '@']))
             .map_or(Ok(Vec::new()), |plan| parameters_of(plan))?;
         Ok(Self {
             session,
-            sql,
+            original,
             environment,
             state,
             watch,
@@ -213,7 +213,7 @@ struct Described {
     schema: SchemaRef,
 }
 
-async fn describe(tree: Tree, sql: &str, planner: &mut Planner<'_>) -> Result<Described> {
+async fn describe(tree: Tree, original: &Original, planner: &mut Planner<'_>) -> Result<Described> {
     let no_columns = || Arc::new(Schema::empty());
     if let Tree::Command(Command::DropTable { name, .. }) = &tree
         && let ([only], None) = (&name[..], planner.environment.view(name)?)
@@ -246,7 +246,7 @@ async fn describe(tree: Tree, sql: &str, planner: &mut Planner<'_>) -> Result<De
         }
         Tree::Plan(statement) => {
             let kind = if statement.is_write() { StatementKind::Write } else { StatementKind::Query };
-            match Work::of(Box::pin(planner.plan_consistently(statement, sql)).await?)? {
+            match Work::of(Box::pin(planner.plan_consistently(statement, original)).await?)? {
                 Work::Plan(plan) => (kind, Arc::clone(plan.schema().inner()), Work::Plan(plan)),
                 create @ Work::CreateTableAs(_) => (kind, result_schema(), create),
                 other => (StatementKind::Command, no_columns(), other),

@@ -14,13 +14,14 @@ use crate::bind::environment::Environment;
 use crate::bind::planner::Planner;
 use crate::command::after_commit::follow_commit;
 use crate::error::{Error, ErrorKind, Result};
+use crate::syntax::statement::Original;
 use crate::table::{Retries, Table};
 use crate::write::AfterWrite;
 
 #[derive(Debug, Clone)]
 pub(super) struct Rerun {
     /// `None` if a second run might not read the same.
-    pub sql: Option<Arc<str>>,
+    pub original: Option<Original>,
     pub values: Option<ParamValues>,
     pub environment: Arc<Environment>,
     pub state: SessionState,
@@ -32,12 +33,12 @@ impl AfterWrite for Rerun {
     async fn after(&self, mut outcome: Result<RecordBatch>) -> Result<RecordBatch> {
         let mut retries = Retries::new();
         let mut must_queue = false;
-        while let Some(sql) = &self.sql
+        while let Some(original) = &self.original
             && outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Conflict)
             && let Ok(table) = self.table.refresh().await
             && retries.may_run_again(&*table).await?
         {
-            outcome = self.run(sql, &*table, must_queue).await;
+            outcome = self.run(original, &*table, must_queue).await;
             must_queue = true;
         }
         if outcome.is_ok() {
@@ -50,13 +51,13 @@ impl AfterWrite for Rerun {
 impl Rerun {
     /// A statement that keeps losing takes the table's turn before it reads, so that no writer on
     /// this machine can come between.
-    async fn run(&self, sql: &str, table: &dyn Table, must_queue: bool) -> Result<RecordBatch> {
+    async fn run(&self, original: &Original, table: &dyn Table, must_queue: bool) -> Result<RecordBatch> {
         let mut planner = Planner::new(&self.environment, &self.state);
         if must_queue {
             planner.commit.turn = Some(Arc::new(table.take_turn().await));
         }
-        let write = planner.parse_again(sql)?;
-        let plan = match (Work::of(planner.plan_consistently(write, sql).await?)?, &self.values) {
+        let write = planner.parse_again(original)?;
+        let plan = match (Work::of(planner.plan_consistently(write, original).await?)?, &self.values) {
             (Work::Plan(plan), Some(values)) => parameters::bind(plan, values)?,
             (Work::Plan(plan), None) => plan,
             _ => return Err(Error::internal("only a write to a table that exists can be run again")),

@@ -137,6 +137,25 @@ impl Statement {
         self.prepared.accesses.writes.iter()
     }
 
+    /// Whether a second run on the same tables could give other rows, as with `rand`.
+    #[cfg(feature = "serve")]
+    pub(crate) fn is_volatile(&self) -> bool {
+        let Work::Plan(plan) = &self.prepared.work else { return true };
+        let mut is_volatile = false;
+        let walk = plan.apply_with_subqueries(|node| {
+            is_volatile |=
+                matches!(node, LogicalPlan::Limit(_)) || node.expressions().iter().any(|expr| expr.is_volatile());
+            Ok(TreeNodeRecursion::Continue)
+        });
+        is_volatile || walk.is_err()
+    }
+
+    /// Whether it creates the table that it writes.
+    #[cfg(feature = "serve")]
+    pub(crate) fn is_create_table_as(&self) -> bool {
+        matches!(self.prepared.work, Work::CreateTableAs(_))
+    }
+
     /// For its progress, its cancellation and the outcome of its commit.
     pub fn handle(&self) -> StatementHandle {
         self.unstarted.handle.clone()
@@ -201,8 +220,9 @@ impl Statement {
 type Executable = (Arc<dyn ExecutionPlan>, Arc<TaskContext>);
 
 async fn physical_plan(prepared: Prepared, is_analyzed: bool) -> Result<Executable> {
-    let sql = Arc::clone(&prepared.sql);
-    let Remainder { plan, mut state, rerun, .. } = prepared.start().await.map_err(|error| located(error, &sql))?;
+    let original = prepared.original.clone();
+    let Remainder { plan, mut state, rerun, .. } =
+        prepared.start().await.map_err(|error| located(error, original.text()))?;
     let plan = followed_by(plan, rerun);
     let optimized = match plan {
         // What is left of a command is an empty plan.

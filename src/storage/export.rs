@@ -34,6 +34,8 @@ pub(crate) struct Export(Arc<State>);
 struct State {
     storage: Storage,
     target: String,
+    /// What the files in a folder get in place of `.csv`, where each row of theirs is a line of another format.
+    ending: Option<String>,
     /// On a disk, the hidden folder.
     staging: Option<PathBuf>,
     /// In a bucket, the uploads that have all their bytes.
@@ -52,18 +54,21 @@ impl Drop for State {
 
 impl Export {
     /// Touches nothing. `target` is a file or a folder, and is taken as it is written.
-    pub fn new(storage: &Storage, target: &str) -> Result<Self> {
+    pub fn new(storage: &Storage, target: &str, ending: Option<String>) -> Result<Self> {
         let target = if is_remote(target) { storage.absolute(target)? } else { absolute(target)? };
         // On the target's own file system, so that a rename can do the rest.
         let nearest = Path::new(&target).ancestors().find(|folder| folder.is_dir()).filter(|_| !is_remote(&target));
         let staging = nearest.map(|folder| folder.join(format!(".{}.tmp", uuid::Uuid::new_v4())));
         let (storage, written) = (storage.clone(), Written::new(storage));
-        Ok(Self(Arc::new(State { storage, target, staging, unfinished: Mutex::default(), written })))
+        Ok(Self(Arc::new(State { storage, target, ending, staging, unfinished: Mutex::default(), written })))
     }
 
     /// The first name in a key stands for the target.
     fn create(&self, key: &Key) -> Result<Box<dyn OutputFile>> {
-        let key = key.as_ref().replace(NULL_STAND_IN, HIVE_NULL);
+        let mut key = key.as_ref().replace(NULL_STAND_IN, HIVE_NULL);
+        if let Some((ending, start)) = self.0.ending.as_ref().zip(key.rfind(".csv")) {
+            key.replace_range(start..start + ".csv".len(), ending);
+        }
         let below = key.split_once('/').map(|(_, rest)| rest);
         let Some(staging) = &self.0.staging else {
             return match below {

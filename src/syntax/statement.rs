@@ -19,6 +19,7 @@ pub(crate) type Properties = BTreeMap<String, String>;
 pub(crate) type PropertyChanges = Vec<(String, Option<String>)>;
 pub(crate) type Assignments = Vec<(Name, Expr)>;
 
+#[derive(Clone)]
 pub(crate) enum Statement {
     /// Runs at once and returns nothing.
     Command(Command),
@@ -33,7 +34,36 @@ pub(crate) enum Statement {
     Execute(Execute),
 }
 
+/// What a statement is made from. It is kept, so that the statement can be bound again on a newer snapshot.
+#[derive(Clone)]
+pub(crate) enum Original {
+    Text(Arc<str>),
+    /// A tree that a client's calls have built.
+    #[cfg_attr(not(feature = "serve"), allow(dead_code))]
+    Tree(Arc<Statement>),
+}
+
+impl Original {
+    /// Empty for a tree.
+    pub fn text(&self) -> &str {
+        if let Self::Text(text) = self { text } else { "" }
+    }
+}
+
+impl std::fmt::Debug for Original {
+    /// Leaves out the text, which may hold a secret.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Original")
+    }
+}
+
 impl Statement {
+    #[cfg(feature = "serve")]
+    pub fn query(query: Box<Query>) -> Self {
+        let query = datafusion::sql::sqlparser::ast::Statement::Query(query);
+        Self::Plan(Planned::DataFusion(DataFusionStatement::Statement(Box::new(query))))
+    }
+
     /// Whether it changes, or would explain a change to, a catalog, a table or a file.
     pub fn is_write(&self, is_temporary: impl Fn(&[Ident]) -> bool, procedure_writes: fn(&[Ident]) -> bool) -> bool {
         use Command::*;
@@ -72,6 +102,7 @@ pub(crate) enum Command {
         if_exists: bool,
     },
     Use(Name),
+    Account(AccountChange),
     Session(SessionChange),
     Begin,
     Commit,
@@ -130,6 +161,13 @@ pub(crate) enum Command {
     },
 }
 
+#[derive(Clone)]
+pub(crate) enum AccountChange {
+    CreateUser { name: String, is_admin: bool, if_not_exists: bool },
+    DropUser { name: String, if_exists: bool },
+    DropToken { id: String, if_exists: bool },
+}
+
 /// A change to the variables or the functions that Spark's dialect gives a session.
 #[derive(Clone)]
 pub(crate) enum SessionChange {
@@ -184,12 +222,14 @@ pub(crate) enum RoutineBody {
 }
 
 /// EXECUTE IMMEDIATE.
+#[derive(Clone)]
 pub(crate) struct Execute {
     pub text: Box<Expr>,
     pub into: Vec<Ident>,
     pub arguments: Vec<(Option<Ident>, Expr)>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Planned {
     /// A query, COPY, CREATE EXTERNAL TABLE, or SHOW of DataFusion's own.
     DataFusion(DataFusionStatement),
@@ -214,23 +254,54 @@ pub(crate) enum Planned {
     AfterWith(datafusion::sql::sqlparser::ast::With, Box<Planned>),
 }
 
+#[derive(Clone)]
 pub(crate) enum Show {
-    Catalogs { like: Option<String> },
-    Namespaces { within: Option<Name>, like: Option<String> },
-    Tables { within: Option<Name>, like: Option<String>, views: bool },
-    Procedures { like: Option<String> },
-    Properties { name: Name, key: Option<String> },
+    Catalogs {
+        like: Option<String>,
+    },
+    Namespaces {
+        within: Option<Name>,
+        like: Option<String>,
+    },
+    Tables {
+        within: Option<Name>,
+        like: Option<String>,
+        views: bool,
+    },
+    Procedures {
+        like: Option<String>,
+    },
+    Properties {
+        name: Name,
+        key: Option<String>,
+    },
     Create(Name),
     Describe(Box<Query>),
-    DescribeTable { name: Name, is_extended: bool },
+    DescribeTable {
+        name: Name,
+        is_extended: bool,
+    },
     Columns(Name),
     Partitions(Name),
     CurrentNamespace,
-    Functions { like: Option<String>, built_in: bool, temporary: bool },
+    Users,
+    /// Those of one user, or else all.
+    Tokens(Option<String>),
+    Functions {
+        like: Option<String>,
+        built_in: bool,
+        temporary: bool,
+    },
     DescribeFunction(String),
-    History { name: Name, limit: Option<usize> },
+    History {
+        name: Name,
+        limit: Option<usize>,
+    },
     Detail(Name),
-    DescribeNamespace { name: Name, is_extended: bool },
+    DescribeNamespace {
+        name: Name,
+        is_extended: bool,
+    },
 }
 
 #[derive(Clone)]
@@ -244,6 +315,10 @@ pub(crate) enum Call {
         condition: Option<Box<Expr>>,
         z_order: Vec<Name>,
         is_full: bool,
+    },
+    CreateToken {
+        user: String,
+        lifetime_ms: Option<i64>,
     },
     /// REORG TABLE ... APPLY (PURGE).
     Purge {
@@ -432,6 +507,7 @@ pub(crate) enum Placement {
     After(Ident),
 }
 
+#[derive(Clone)]
 pub(crate) struct Insert {
     pub table: Name,
     pub overwrite: bool,
@@ -445,11 +521,13 @@ pub(crate) struct Insert {
     pub query: Box<Query>,
 }
 
+#[derive(Clone)]
 pub(crate) struct TargetName {
     pub name: Name,
     pub alias: Option<Ident>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Merge {
     pub evolves_schema: bool,
     pub table: TargetName,
@@ -458,12 +536,14 @@ pub(crate) struct Merge {
     pub clauses: Vec<MergeClause>,
 }
 
+#[derive(Clone)]
 pub(crate) struct MergeClause {
     pub matching: Matching,
     pub condition: Option<Expr>,
     pub action: MergeAction,
 }
 
+#[derive(Clone)]
 pub(crate) enum MergeAction {
     Delete,
     Update(Assignments),

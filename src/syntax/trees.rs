@@ -2,6 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, Ident, ObjectName, Query, Select, SetExpr};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, CastKind, Expr, FunctionArgExpr, UnaryOperator, Value};
 use datafusion::sql::sqlparser::ast::{TableAlias, TableFactor, TableWithJoins};
 
 /// The call that gives the column at a position of the input. It has a space, so no function has that name already.
@@ -127,3 +128,44 @@ pub(crate) fn alias(name: Ident, columns: Vec<Ident>) -> TableAlias {
 /// In Spark's dialect, marks a SELECT whose rows go on to a step of a pipe.
 pub(crate) const FEEDS_A_STEP: datafusion::sql::sqlparser::ast::SelectFlavor =
     datafusion::sql::sqlparser::ast::SelectFlavor::FromFirst;
+
+pub(crate) fn unnamed(value: Expr) -> FunctionArg {
+    FunctionArg::Unnamed(match value {
+        Expr::Wildcard(_) => FunctionArgExpr::Wildcard,
+        Expr::QualifiedWildcard(table, _) => FunctionArgExpr::QualifiedWildcard(table),
+        other => FunctionArgExpr::Expr(other),
+    })
+}
+
+pub(crate) fn named(name: Ident, value: Expr) -> FunctionArg {
+    FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), operator: ast::FunctionArgOperator::RightArrow }
+}
+
+pub(crate) fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+    Expr::Function(function(vec![Ident::new(name)], arguments.into_iter().map(unnamed).collect()))
+}
+
+pub(crate) fn text(value: impl Into<String>) -> Expr {
+    Expr::value(Value::SingleQuotedString(value.into()))
+}
+
+pub(crate) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
+}
+
+pub(crate) fn unary(op: UnaryOperator, operand: Expr) -> Expr {
+    Expr::UnaryOp { op, expr: Box::new(operand) }
+}
+
+pub(crate) fn named_type(text: String) -> ast::DataType {
+    ast::DataType::Custom(Ident::new(text).into(), Vec::new())
+}
+
+pub(crate) fn cast(kind: CastKind, value: Expr, to: String) -> Expr {
+    Expr::Cast { kind, expr: Box::new(value), data_type: named_type(to), array: false, format: None }
+}
+
+/// The visible column of the input at a place that counts from 0.
+pub(crate) fn column_at(place: usize) -> Expr {
+    call(COLUMN_AT, [Expr::value(Value::Number((place + 1).to_string(), false))])
+}

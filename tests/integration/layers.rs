@@ -6,6 +6,7 @@ use crate::support::files_below;
 
 /// From the top. A module may import those that come after it.
 const LAYERS: &[&str] = &[
+    "serve",
     "distributed",
     "slt",
     "session",

@@ -68,6 +68,9 @@ pub enum Subcommand {
     /// Runs sqllogictest files, each in a new temporary warehouse
     #[command(after_help = TEST_EXAMPLES)]
     Test(Test),
+    /// Serves a warehouse to PySpark, dbt and Flight SQL clients
+    #[cfg(feature = "serve")]
+    Serve(Serve),
     /// Starts the scheduler of a cluster
     Scheduler(Scheduler),
     /// Starts an executor, which runs a scheduler's tasks
@@ -104,6 +107,50 @@ pub struct Test {
     /// Sends the work to a Ballista scheduler, whose executors see this machine's temporary folder
     #[arg(long, value_name = "df://HOST:PORT", value_parser = parse_scheduler)]
     pub cluster: Option<String>,
+}
+
+#[cfg(feature = "serve")]
+#[derive(Debug, clap::Args)]
+pub struct Serve {
+    /// The folder of the catalog `main`, which also keeps the users and their tokens
+    #[arg(default_value = "./warehouse", value_hint = ValueHint::DirPath)]
+    pub warehouse: PathBuf,
+    /// The address to listen on; port 0 takes a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:15002")]
+    pub listen: String,
+    /// The server's certificate and those above it, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// Asks for no token, and makes everyone on this machine the administrator
+    #[arg(long, conflicts_with = "behind_proxy")]
+    pub no_auth: bool,
+    /// Says that a proxy provides TLS
+    #[arg(long)]
+    pub behind_proxy: bool,
+    /// The SQL of Flight SQL clients: datafusion or spark [default: datafusion]
+    #[arg(long, value_name = "NAME")]
+    pub dialect: Option<nunatak::Dialect>,
+    /// Bounds the memory of all clients together, such as 512M or 2G [default: 70% of what the process may use]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub memory_limit: Option<usize>,
+    /// How many cores to use [default: all]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// Sends the work to a Ballista scheduler
+    #[arg(long, value_name = "df://HOST:PORT", value_parser = parse_scheduler)]
+    pub cluster: Option<String>,
+    /// How long a session may go unused before it is closed [default: 3600]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
+    pub idle_timeout: Option<u64>,
+    /// How many statements may run at once [default: 32]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub max_running: Option<u16>,
+    /// How many more may wait for their turn [default: 256]
+    #[arg(long, value_name = "N")]
+    pub max_waiting: Option<u16>,
 }
 
 #[derive(Debug, clap::Args)]

@@ -14,6 +14,8 @@ mod prompt;
 mod query;
 mod screen;
 mod script;
+#[cfg(feature = "serve")]
+mod serve;
 mod shell;
 mod signals;
 mod stop;
@@ -51,6 +53,11 @@ fn show_warnings(subcommand: Option<&Subcommand>) {
     let daemon = match subcommand {
         Some(Subcommand::Scheduler(scheduler)) => &scheduler.daemon,
         Some(Subcommand::Executor(executor)) => &executor.daemon,
+        #[cfg(feature = "serve")]
+        Some(Subcommand::Serve(_)) => {
+            let ours = Targets::new().with_target("nunatak", tracing::Level::INFO);
+            return tracing_subscriber::registry().with(lines).with(ours).init();
+        }
         _ => {
             let ours = Targets::new().with_target("nunatak", tracing::Level::WARN);
             return tracing_subscriber::registry().with(lines.without_time()).with(ours).init();
@@ -76,7 +83,11 @@ fn main() -> ExitCode {
 }
 
 fn start(arguments: Arguments) -> Result<(), Stop> {
-    let runtime = Engine::runtime(arguments.threads)?;
+    let runtime = Engine::runtime(match &arguments.subcommand {
+        #[cfg(feature = "serve")]
+        Some(Subcommand::Serve(serve)) => serve.threads,
+        _ => arguments.threads,
+    })?;
     let result = runtime.block_on(run(arguments));
     // Lets cancelled tasks remove their spill files, without waiting on a read of standard input.
     runtime.shutdown_timeout(if matches!(result, Err(Stop::Signal(_))) {
@@ -90,6 +101,8 @@ fn start(arguments: Arguments) -> Result<(), Stop> {
 async fn run(mut arguments: Arguments) -> Result<(), Stop> {
     match arguments.subcommand.take() {
         Some(Subcommand::Test(test)) => return test::run(test).await,
+        #[cfg(feature = "serve")]
+        Some(Subcommand::Serve(serve)) => return serve::run(serve).await,
         #[cfg(feature = "distributed")]
         Some(Subcommand::Scheduler(scheduler)) => return daemon::scheduler(scheduler).await,
         #[cfg(feature = "distributed")]

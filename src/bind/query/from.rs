@@ -69,6 +69,11 @@ impl Binder<'_> {
             {
                 return Err(Error::unsupported("TABLESAMPLE is not supported"));
             }
+            TableFactor::Table { name, args: None, alias, .. }
+                if let Some(dataset) = self.tables.datasets.as_ref().and_then(|all| all.find(name)) =>
+            {
+                (self.dataset(dataset)?, alias)
+            }
             TableFactor::Table { name, args: Some(arguments), alias, .. }
                 if let Some(function) = self.session_function(name) =>
             {

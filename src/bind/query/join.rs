@@ -108,7 +108,7 @@ impl Binder<'_> {
         }
     }
 
-    fn join(
+    pub(super) fn join(
         &mut self,
         left: Relation,
         right: impl FnOnce(&mut Self) -> Result<Relation>,

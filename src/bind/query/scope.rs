@@ -13,6 +13,7 @@ use super::definitions::Definitions;
 use crate::bind::names::can_mean;
 use crate::bind::views::was_named;
 use crate::error::{Error, ErrorClass, Result};
+use crate::syntax::dataset::plan_of;
 
 #[derive(Debug)]
 pub(super) struct TableName {
@@ -132,7 +133,7 @@ pub(super) fn choose<'c>(
 
 impl Frame {
     /// The column that the first of `parts` mean, and how many of them that takes. The rest are its fields.
-    fn find(&self, parts: &[Ident]) -> Result<Option<(&Labelled, usize)>> {
+    pub fn find(&self, parts: &[Ident]) -> Result<Option<(&Labelled, usize)>> {
         for length in (1..parts.len()).rev() {
             let (qualifier, name) = (&parts[..length], &parts[length]);
             if let Some(found) = choose(name, self.columns.iter().filter(|column| column.is_of(qualifier)))? {
@@ -193,6 +194,9 @@ impl Binder<'_> {
 
     /// Looks a name up from the innermost query outwards.
     pub(super) fn find<'p>(&mut self, parts: &'p [Ident]) -> Result<Found<'p>> {
+        if let Some((plan_id, name)) = parts.split_first().and_then(|(first, rest)| Some((plan_of(first)?, rest))) {
+            return self.find_in_plan(plan_id, name);
+        }
         let frames = || {
             self.frames
                 .iter()

@@ -166,7 +166,7 @@ impl Binder<'_> {
         self.define(Kind::Scalar, "condition", value).map(Some)
     }
 
-    fn select_item(&mut self, item: &SelectItem) -> Result<()> {
+    pub(super) fn select_item(&mut self, item: &SelectItem) -> Result<()> {
         let (expr, aliases) = match item {
             SelectItem::UnnamedExpr(expr) => (expr, &[][..]),
             SelectItem::ExprWithAlias { expr, alias } => (expr, std::slice::from_ref(alias)),

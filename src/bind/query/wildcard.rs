@@ -88,6 +88,9 @@ impl Binder<'_> {
             Some(Before::Expr(expr)) => return self.value(expr).and_then(|value| self.fields_of(value)),
             Some(Before::ObjectName(name)) => name.0.iter().filter_map(|part| part.as_ident().cloned()).collect(),
         };
+        if let Some(plan_id) = name.first().and_then(crate::syntax::dataset::plan_of).filter(|_| name.len() == 1) {
+            return self.columns_of_plan(plan_id);
+        }
         let own = all.iter().filter(|one| one.visibility != Visibility::Hidden && one.is_of(&name));
         let own: Vec<_> = own.map(|one| Labelled { visibility: Visibility::Visible, ..one.clone() }).collect();
         let own = if own.is_empty() && self.is_spark() { self.outer_star(&name)? } else { own };

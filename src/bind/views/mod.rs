@@ -9,7 +9,7 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::ViewTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::Query;
+use datafusion::sql::sqlparser::ast::{Ident, Query};
 use futures::future::BoxFuture;
 
 pub(crate) use self::first_names::{number_repeats, was_named};
@@ -17,7 +17,9 @@ pub(crate) use self::stored::{
     FORMAT_VERSION, FoundView, OWN_PROPERTIES, QUERY_COLUMNS, SPARK_DIALECT, TABLE_COLUMNS, has_star, tokens_of,
 };
 use crate::bind::catalogs::Catalogs;
+use crate::bind::datasets::Datasets;
 use crate::bind::lookup::Loaded;
+use crate::bind::names::pick;
 use crate::bind::planner::Planner;
 use crate::error::{Context, Error, Result};
 use crate::syntax::dialect::Language;
@@ -40,6 +42,8 @@ pub(crate) struct View {
     pub origin: Origin,
     pub language: Language,
     pub table_columns: TableColumns,
+    /// Set for a view of a dataset.
+    pub datasets: Option<Arc<Datasets>>,
 }
 
 /// The columns that each table had at a view's creation, by its name without the catalog's. A `*` means those.
@@ -55,7 +59,9 @@ impl Planner<'_> {
     /// The view's query, with the names that the query gives, and the columns of the tables that it names.
     pub fn plan_view<'s>(&'s mut self, view: &'s View) -> BoxFuture<'s, Result<(LogicalPlan, TableColumns)>> {
         Box::pin(async move {
-            if self.views_in_progress.iter().any(|outer| outer.name == view.name) {
+            // A view of a dataset may read the view that it has replaced.
+            let identity = |own: &View| (own.name.clone(), own.datasets.as_ref().map(|own| Arc::as_ptr(own).addr()));
+            if self.views_in_progress.iter().any(|outer| identity(outer) == identity(view)) {
                 return Err(Error::invalid(format!("view {} refers to itself", view.name)));
             }
             if self.views_in_progress.len() >= MAX_VIEW_DEPTH {
@@ -87,6 +93,19 @@ impl Planner<'_> {
             .zip(&view.columns)
             .map(|(column, name)| Expr::Column(column).alias(name));
         Ok(LogicalPlanBuilder::from(plan.clone()).project(columns)?.build()?)
+    }
+
+    /// Those of the innermost view that is being planned, or else the statement's.
+    pub fn datasets(&self) -> Option<&Arc<Datasets>> {
+        self.views_in_progress.last().map_or(&self.environment.datasets, |view| &view.datasets).as_ref()
+    }
+
+    pub fn temporary_view(&self, name: &[Ident]) -> Result<Option<View>> {
+        let kept = match (name, self.views_in_progress.last().and_then(|view| view.datasets.as_ref())) {
+            ([only], Some(datasets)) => pick(only, datasets.views.iter().map(Arc::as_ref), |view| &view.name)?,
+            _ => None,
+        };
+        Ok(kept.or(self.environment.view(name)?).cloned())
     }
 
     /// Of the innermost view that is being planned.

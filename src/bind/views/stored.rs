@@ -99,6 +99,7 @@ impl Planner<'_> {
             origin: Origin::Stored,
             language,
             table_columns,
+            datasets: None,
         };
         let (plan, _) = self.plan_view(&view).await?;
         let has_star = has_star(&tokens_of(text, language));

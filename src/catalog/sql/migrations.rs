@@ -6,10 +6,11 @@
 use super::connection::{Connection, Dialect, FOLDED_NAME};
 use crate::error::{Error, Result};
 
-const MIGRATIONS: [fn(Dialect) -> Vec<String>; 2] = [own_tables, name_indexes];
+const MIGRATIONS: [fn(Dialect) -> Vec<String>; 3] = [own_tables, name_indexes, accounts];
 
 /// From this version on, all the tables of [`own_tables`] exist.
 pub(super) const HAS_OWN_TABLES: usize = 1;
+pub(super) const HAS_ACCOUNTS: usize = 3;
 
 /// Before migrations were recorded, each of these was made when it was first needed, so any may exist already.
 fn own_tables(dialect: Dialect) -> Vec<String> {
@@ -38,6 +39,16 @@ fn name_indexes(dialect: Dialect) -> Vec<String> {
     // In PostgreSQL only a table's owner may index it, and Iceberg's table may be another user's.
     let of_iceberg = (dialect == Dialect::Sqlite).then(|| index("nunatak_iceberg_names", "iceberg_tables"));
     [index("nunatak_delta_names", "nunatak_delta_tables")].into_iter().chain(of_iceberg).collect()
+}
+
+/// A server's users and tokens. Times are in milliseconds since 1970.
+fn accounts(_: Dialect) -> Vec<String> {
+    let users = "CREATE TABLE IF NOT EXISTS nunatak_users (user_name VARCHAR(255) NOT NULL PRIMARY KEY,
+        user_id VARCHAR(36) NOT NULL UNIQUE, is_admin BIGINT NOT NULL, created_at BIGINT NOT NULL)";
+    let tokens = "CREATE TABLE IF NOT EXISTS nunatak_tokens (token_id VARCHAR(36) NOT NULL PRIMARY KEY,
+        user_id VARCHAR(36) NOT NULL, token_hash VARCHAR(64) NOT NULL UNIQUE, created_at BIGINT NOT NULL,
+        expires_at BIGINT)";
+    vec![users.to_owned(), tokens.to_owned()]
 }
 
 /// How many steps have been applied. It fails for a database that a later release has migrated.

@@ -1,5 +1,6 @@
 //! Iceberg's JDBC catalog, in SQLite or PostgreSQL. The embedded catalog `main` is one, with its file in the warehouse folder.
 
+pub(super) mod accounts;
 mod by_path;
 pub(crate) mod connection;
 mod database;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub(crate) use self::accounts::Accounts;
 pub(crate) use self::by_path::table_at;
 use self::database::Database;
 use self::rows::{Among, Kind, Rows};
@@ -81,6 +83,10 @@ fn dotted(namespace: &[String]) -> Result<String> {
 impl Catalog for SqlCatalog {
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn accounts(&self) -> Result<Accounts<'_>> {
+        Ok(Accounts(self))
     }
 
     fn storage(&self) -> &Storage {

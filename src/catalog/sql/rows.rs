@@ -34,7 +34,7 @@ pub(super) struct Layout {
     /// Schema V0 has no column for an entry's type.
     has_types: bool,
     /// Of our own tables.
-    version: usize,
+    pub version: usize,
 }
 
 impl Layout {

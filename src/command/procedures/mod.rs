@@ -63,6 +63,7 @@ fn result_schema(call: &Call) -> Result<SchemaRef> {
     Ok(match call {
         Call::Procedure { name, .. } => schema(find(name)?.0.columns),
         Call::Optimize { .. } => schema(REWRITTEN.iter().chain(&REWRITTEN_MANIFESTS[..1])),
+        Call::CreateToken { .. } => super::accounts::new_token_schema(),
         Call::Purge { .. } => schema(REWRITTEN),
         Call::Repair { .. } => schema(REPAIRED),
         Call::Analyze { .. } => schema([]),
@@ -75,6 +76,7 @@ impl Planner<'_> {
     /// Notes the objects that a call reads and writes, and gives the schema of its result. It changes nothing.
     pub async fn describe_call(&mut self, call: &Call) -> Result<SchemaRef> {
         match call {
+            Call::CreateToken { .. } => {}
             Call::Optimize { table, .. }
             | Call::Purge { table, .. }
             | Call::Repair { table, .. }
@@ -114,6 +116,7 @@ impl Planner<'_> {
                 self.optimize(&table, condition.map(|boxed| *boxed), &z_order, is_full).await
             }
             Call::Purge { table, condition } => self.purge(&table, condition.map(|boxed| *boxed)).await,
+            Call::CreateToken { user, lifetime_ms } => self.create_token(&user, lifetime_ms).await,
             Call::Repair { table, is_dry_run } => self.repair(&table, is_dry_run).await,
             Call::Analyze { table, columns, is_optional } => {
                 let analyzed = self.analyze(&table, &columns, is_optional).await;

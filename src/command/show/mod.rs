@@ -120,6 +120,8 @@ impl Planner<'_> {
                 };
                 rows(vec![("createtab_stmt", texts([Some(sql)]))])
             }
+            Show::Users => self.show_users().await,
+            Show::Tokens(user) => self.show_tokens(user.as_deref()).await,
             Show::Columns(name) => self.show_columns(name).await,
             Show::Partitions(name) => self.show_partitions(&name).await,
             Show::CurrentNamespace => self.show_current_namespace(),

@@ -17,8 +17,8 @@ const SEPARATORS: [char; 6] = [' ', '-', ' ', ' ', ':', ':'];
 /// Such as `DAY TO MINUTE`. Arrow's types have no place for them, so they travel in a field's metadata.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Units {
-    first: usize,
-    last: usize,
+    pub(super) first: usize,
+    pub(super) last: usize,
 }
 
 impl fmt::Display for Units {

@@ -10,6 +10,8 @@ mod arrays;
 mod call;
 mod casts;
 mod ciphers;
+#[cfg(feature = "serve")]
+mod clients;
 mod conditions;
 mod csv;
 mod dates;
@@ -23,6 +25,7 @@ mod java_regex;
 mod json;
 mod json_paths;
 mod json_text;
+pub(crate) mod json_types;
 mod kernel;
 mod lambdas;
 mod legacy;
@@ -54,10 +57,14 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 pub(crate) use self::call::{Call, Context, Typed};
+#[cfg(feature = "serve")]
+pub(crate) use self::clients::interval_fields;
 pub(crate) use self::csv::Inference;
 pub(crate) use self::generators::{generate, is_generator};
 pub(crate) use self::lambdas::{Body, Lambdas, apply_with_lambdas, takes_lambda};
 pub(crate) use self::literals::{interval, number, number_label, typed_literal};
+#[cfg(feature = "serve")]
+pub(crate) use self::random::UserName;
 pub(crate) use self::reference::{is_built_in, reference, refusal};
 pub(crate) use self::types::{has_fields, type_name};
 use crate::error::{Error, ErrorClass, Result};

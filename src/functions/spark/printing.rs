@@ -50,8 +50,14 @@ fn each<K: Kind>(array: &ArrayRef, print: impl Fn(K::Value<'_>) -> Result<String
 
 /// The array has one of the canonical types.
 pub(super) fn print(array: &ArrayRef, units: Units, zone: &Zone) -> Result<ArrayRef> {
-    let inner = |values: &ArrayRef| Column::<Str>::of(&print(values, Units::all_of(values.data_type()), zone)?);
-    let shown = |texts: &Column<Str>, row| texts.get(row).unwrap_or("null").to_owned();
+    print_as(array, units, zone, false)
+}
+
+/// `DataFrame.show` prints bytes in hexadecimal, and a NULL inside a value in capitals.
+pub(super) fn print_as(array: &ArrayRef, units: Units, zone: &Zone, is_shown: bool) -> Result<ArrayRef> {
+    let inner =
+        |values: &ArrayRef| Column::<Str>::of(&print_as(values, Units::all_of(values.data_type()), zone, is_shown)?);
+    let shown = |texts: &Column<Str>, row| texts.get(row).unwrap_or(if is_shown { "NULL" } else { "null" }).to_owned();
     let bracketed = |[open, close]: [char; 2], parts: &dyn Fn(usize) -> Vec<String>| {
         each_row::<Str, _>(array.len(), &STRING, |row| {
             Ok(array.is_valid(row).then(|| format!("{open}{}{close}", parts(row).join(", "))))
@@ -66,6 +72,9 @@ pub(super) fn print(array: &ArrayRef, units: Units, zone: &Zone) -> Result<Array
             })
         }
         DataType::Float64 => each::<Double>(array, |number| Ok(print_float(number))),
+        DataType::Binary if is_shown => each::<Bin>(array, |bytes| {
+            Ok(format!("[{}]", bytes.iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(" ")))
+        }),
         DataType::Binary => each::<Bin>(array, |bytes| {
             let cause = "a string cannot hold bytes that are not UTF-8; make_valid_utf8 replaces them";
             String::from_utf8(bytes.to_vec()).map_err(|_| Error::unsupported(cause))

@@ -15,6 +15,10 @@ use crate::error::{Error, ErrorClass, Result};
 
 const ALPHANUMERIC: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
+/// In the configuration of a server's session.
+#[cfg_attr(not(feature = "serve"), allow(dead_code))]
+pub(crate) struct UserName(pub String);
+
 pub(super) const FUNCTIONS: &[Entry] = &[
     ("rand|random([seed])", |call| drawn::<Double, _>(call, 0, Generator::uniform)),
     ("randn([seed])", |call| drawn::<Double, _>(call, 0, Generator::gaussian)),
@@ -60,8 +64,10 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         Ok(numbered.volatile())
     }),
     ("spark_partition_id()", |_| Ok(Typed::literal(0))),
-    ("current_user|user|session_user()", |_| {
-        Ok(Typed::text(&["USER", "USERNAME"].iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default()))
+    ("current_user|user|session_user()", |call| {
+        let remote = call.context.state.config().get_extension::<UserName>().map(|user| user.0.clone());
+        let local = || ["USER", "USERNAME"].iter().find_map(|name| std::env::var(name).ok());
+        Ok(Typed::text(&remote.or_else(local).unwrap_or_default()))
     }),
     ("version()", |_| Ok(Typed::text(concat!("4.1.0 nunatak-", env!("CARGO_PKG_VERSION"))))),
     ("raise_error(errorParms)", |call| {

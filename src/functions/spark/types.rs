@@ -226,7 +226,11 @@ impl Context<'_> {
     }
 
     /// A type as SQL spells it, or a list of columns such as `a INT, b STRING`.
-    pub(super) fn parse_type(&self, text: &str) -> Result<(DataType, Option<Units>)> {
+    /// It may also be in the JSON that `StructType.json()` gives.
+    pub fn parse_type(&self, text: &str) -> Result<(DataType, Option<Units>)> {
+        if text.trim_start().starts_with(['{', '"']) {
+            return self.parse_type(&super::json_types::type_text(text)?);
+        }
         let split = |token| match token {
             Token::ShiftRight => vec![Token::Gt, Token::Gt],
             Token::Neq => vec![Token::Lt, Token::Gt],

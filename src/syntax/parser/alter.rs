@@ -281,12 +281,14 @@ impl Parser<'_> {
     /// In milliseconds.
     pub(super) fn duration(&mut self) -> Result<i64> {
         let count: i64 = self.number()?;
-        let minutes = match self.one_of(&["DAYS", "DAY", "HOURS", "HOUR", "MINUTES", "MINUTE"]) {
-            Some("DAYS" | "DAY") => 24 * 60,
-            Some("HOURS" | "HOUR") => 60,
+        let units = ["DAYS", "DAY", "HOURS", "HOUR", "MINUTES", "MINUTE", "SECONDS", "SECOND"];
+        let seconds = match self.one_of(&units) {
+            Some("DAYS" | "DAY") => 24 * 3600,
+            Some("HOURS" | "HOUR") => 3600,
+            Some("MINUTES" | "MINUTE") => 60,
             Some(_) => 1,
-            None => return Err(self.expected("DAYS, HOURS or MINUTES")),
+            None => return Err(self.expected("DAYS, HOURS, MINUTES or SECONDS")),
         };
-        count.checked_mul(minutes * 60_000).ok_or_else(|| Error::invalid(format!("{count} is too large here")))
+        count.checked_mul(seconds * 1000).ok_or_else(|| Error::invalid(format!("{count} is too large here")))
     }
 }

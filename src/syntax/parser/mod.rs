@@ -1,6 +1,7 @@
 //! Parses our statements. No sqlparser dialect has Spark's Iceberg syntax, so this drives its
 //! parser for the frame of each statement and leaves queries and expressions to it.
 
+mod accounts;
 mod alter;
 mod attach;
 mod ddl;
@@ -71,6 +72,12 @@ impl<'a> Reader<'a> {
 
     pub fn expression(self, text: &str) -> Result<ast::Expr> {
         self.whole(text, |parser| parser.expression())
+    }
+
+    /// An expression of Spark's with its alias, or a star.
+    #[cfg(feature = "serve")]
+    pub fn select_item(self, text: &str) -> Result<ast::SelectItem> {
+        self.whole(text, |parser| parser.select_item())
     }
 
     fn whole<T>(self, sql: &str, parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
@@ -213,6 +220,8 @@ impl Parser<'_> {
         if self.is_spark
             && let Some(statement) = self.spark_statement()?
         {
+            Ok(statement)
+        } else if let Some(statement) = self.account_statement()? {
             Ok(statement)
         } else if self.words("EXPLAIN") {
             self.explain()

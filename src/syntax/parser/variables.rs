@@ -16,7 +16,13 @@ pub(super) fn bind(
     dialect: &dyn Dialect,
 ) -> Result<Vec<TokenWithSpan>> {
     let mut bound: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    let mut question_marks = 0;
     for mut token in tokens {
+        // JDBC writes its parameters so.
+        if matches!(&token.token, Token::Placeholder(mark) if mark == "?") {
+            question_marks += 1;
+            token.token = Token::Placeholder(format!("${question_marks}"));
+        }
         let mut before =
             bound.iter().enumerate().rev().filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)));
         if let Token::Placeholder(name) = &token.token

@@ -9,6 +9,7 @@ use crate::bind::query::calls::Call;
 use crate::bind::query::scope::Visibility;
 use crate::error::{Error, ErrorClass, Result};
 use crate::functions::spark::{self, Role, Typed};
+use crate::syntax::dataset::{DROP_FIELD, WITH_FIELD};
 use crate::syntax::trees::COLUMN_AT;
 
 pub(super) fn invalid(cause: String) -> Error {
@@ -75,6 +76,7 @@ impl Binder<'_> {
         }
         let value = match (name, spark::find(name)) {
             (COLUMN_AT, _) => self.column_at(call),
+            (WITH_FIELD | DROP_FIELD, _) => self.updated_struct(call),
             ("window", _) => self.time_window(call).and_then(|window| self.with_type(window.column.into())),
             ("current_catalog", _) => Ok(Typed::text(self.tables.namespace.first().map_or("", String::as_str))),
             ("current_database" | "current_schema", _) => {

@@ -183,7 +183,7 @@ impl Binder<'_> {
         Ok(value)
     }
 
-    fn balanced(&self, name: &str, mut operands: Vec<Typed>) -> Result<Typed> {
+    pub(super) fn balanced(&self, name: &str, mut operands: Vec<Typed>) -> Result<Typed> {
         if operands.len() < 2 {
             return operands.pop().ok_or_else(|| Error::internal("an operator has no operand"));
         }

@@ -5,6 +5,7 @@
 
 mod aggregates;
 mod calls;
+mod dataset;
 mod expression;
 mod generators;
 mod labels;
@@ -34,6 +35,7 @@ pub(super) struct SparkScope {
     pivot_filter: Option<Expr>,
     /// How often a SQL function has been expanded.
     expansions: usize,
+    marks: dataset::Marks,
 }
 
 impl SparkScope {

@@ -4,29 +4,13 @@ use datafusion::sql::sqlparser::ast::{self, CastKind, Expr, FunctionArg, Functio
 use datafusion::sql::sqlparser::ast::{NullTreatment, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::expression::{cast, text};
 use crate::error::Result;
 use crate::syntax::parser::Parser;
-use crate::syntax::trees::function;
+use crate::syntax::trees::{call, function, named, unnamed};
+use crate::syntax::trees::{cast, text};
 
 const TIME_UNITS: [&str; 11] =
     ["YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "DAYOFYEAR", "HOUR", "MINUTE", "SECOND", "MILLISECOND", "MICROSECOND"];
-
-pub(super) fn unnamed(value: Expr) -> FunctionArg {
-    FunctionArg::Unnamed(match value {
-        Expr::Wildcard(_) => FunctionArgExpr::Wildcard,
-        Expr::QualifiedWildcard(table, _) => FunctionArgExpr::QualifiedWildcard(table),
-        other => FunctionArgExpr::Expr(other),
-    })
-}
-
-pub(super) fn named(name: Ident, value: Expr) -> FunctionArg {
-    FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), operator: ast::FunctionArgOperator::RightArrow }
-}
-
-pub(super) fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
-    Expr::Function(function(vec![Ident::new(name)], arguments.into_iter().map(unnamed).collect()))
-}
 
 impl Parser<'_> {
     /// From the opening bracket on.

@@ -4,32 +4,12 @@ use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, CastKind, Expr, Ident, UnaryOperator, Value};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::calls::call;
 use super::no_collations;
 use crate::error::{Error, Result};
 use crate::syntax::parser::Parser;
+use crate::syntax::trees::{binary, call, cast, named_type, text, unary};
 
 const UNITS: [&str; 9] = ["YEAR", "MONTH", "WEEK", "DAY", "HOUR", "MINUTE", "SECOND", "MILLISECOND", "MICROSECOND"];
-
-pub(super) fn text(value: impl Into<String>) -> Expr {
-    Expr::value(Value::SingleQuotedString(value.into()))
-}
-
-fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
-}
-
-fn unary(op: UnaryOperator, operand: Expr) -> Expr {
-    Expr::UnaryOp { op, expr: Box::new(operand) }
-}
-
-fn named_type(text: String) -> ast::DataType {
-    ast::DataType::Custom(Ident::new(text).into(), Vec::new())
-}
-
-pub(super) fn cast(kind: CastKind, value: Expr, to: String) -> Expr {
-    Expr::Cast { kind, expr: Box::new(value), data_type: named_type(to), array: false, format: None }
-}
 
 fn is_unit(token: &Token) -> bool {
     let Token::Word(word) = token else { return false };

@@ -4,9 +4,9 @@ use datafusion::sql::sqlparser::ast::{self, Expr, ExprWithAlias, Ident, JoinCons
 use datafusion::sql::sqlparser::ast::{TableAlias, TableFactor, TableSampleUnit, TableWithJoins, Value};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::calls::named;
 use crate::error::{Error, Result};
 use crate::syntax::parser::{Parser, TIMESTAMP_AS_OF, VERSION_AS_OF};
+use crate::syntax::trees::named;
 use crate::syntax::trees::{alias, alone, derived, query_of, select_from, table};
 
 /// What a table's name is short for, as in ``parquet.`/data/trips` ``.
@@ -120,7 +120,7 @@ impl Parser<'_> {
             && FILE_SOURCES.contains(&&*source.value.to_lowercase())
             && path.value.contains(['/', '.'])
         {
-            args = Some(vec![named(Ident::new("path"), super::expression::text(&path.value))]);
+            args = Some(vec![named(Ident::new("path"), crate::syntax::trees::text(&path.value))]);
             name = vec![crate::syntax::trees::file_source(&source.value)];
         }
         if let Some((clause, point)) = self.time_travel()? {

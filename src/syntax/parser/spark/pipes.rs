@@ -86,7 +86,7 @@ impl Parser<'_> {
                     if let Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) = own
                         && digits.parse::<i32>().is_ok()
                     {
-                        *own = super::calls::call(crate::syntax::trees::COLUMN_AT, [own.clone()]);
+                        *own = crate::syntax::trees::call(crate::syntax::trees::COLUMN_AT, [own.clone()]);
                     }
                 }
                 _ => return Err(Error::syntax("a key of |> AGGREGATE is one expression")),

@@ -134,7 +134,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    pub(super) fn select_item(&mut self) -> Result<SelectItem> {
+    pub(crate) fn select_item(&mut self) -> Result<SelectItem> {
         let expr = match self.spark_expression()? {
             Expr::Wildcard(_) => return Ok(SelectItem::Wildcard(self.star_options()?)),
             Expr::QualifiedWildcard(table, _) => {

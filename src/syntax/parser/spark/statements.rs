@@ -3,13 +3,13 @@
 use datafusion::sql::sqlparser::ast::{BinaryOperator, CastKind, Expr, Ident, SelectItem, SetExpr};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::calls::named;
-use super::expression::{cast, text};
 use crate::error::{Error, Result};
 use crate::syntax::parser::Parser;
 use crate::syntax::statement::{Command, CreateView, Execute, Name, Properties, RoutineBody, RoutineParameter};
 use crate::syntax::statement::{Planned, SessionChange, Show, SqlFunction, Statement, TargetName};
+use crate::syntax::trees::named;
 use crate::syntax::trees::{alone, file_source, query_of, select_from, table};
+use crate::syntax::trees::{cast, text};
 
 impl Parser<'_> {
     /// `None` for a statement that the default dialect has too.

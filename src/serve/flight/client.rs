@@ -1,0 +1,235 @@
+//! One client's session, with its prepared statements, its transaction and the results that it has not fetched.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use datafusion::arrow::array::{Array, RecordBatch};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+
+use crate::error::{Error, ErrorClass, ErrorKind, Result};
+use crate::serve::work::Work;
+use crate::session::built::Draft;
+use crate::session::{Session, Statement, StatementHandle, StatementKind};
+
+/// Beyond this many, the oldest ticket is forgotten.
+const MAX_TICKETS: usize = 256;
+const MAX_PREPARED_STATEMENTS: usize = 1024;
+
+pub(in crate::serve) struct Client {
+    pub(super) session: Session,
+    work: Arc<Work>,
+    /// Whether the session is known by its cookie, and so is safe from a new connection.
+    pub(super) has_cookie: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    tickets: VecDeque<Ticket>,
+    prepared: HashMap<Bytes, Prepared>,
+    transaction_id: Option<Bytes>,
+    has_written_in_transaction: bool,
+}
+
+struct Ticket {
+    id: Bytes,
+    /// `None` once it has been fetched.
+    answer: Option<Answer>,
+    handle: Option<StatementHandle>,
+}
+
+pub(super) enum Answer {
+    Query(Statement),
+    Rows(RecordBatch),
+}
+
+#[derive(Clone)]
+pub(super) struct Prepared {
+    pub sql: Arc<str>,
+    pub transaction_id: Option<Bytes>,
+    /// A row for each run.
+    pub parameters: Option<Arc<super::ingest::Parameters>>,
+}
+
+fn new_id() -> Bytes {
+    uuid::Uuid::new_v4().to_string().into()
+}
+
+fn out_of_order(cause: &str) -> Error {
+    Error::of(ErrorClass::InvalidTransactionState, cause)
+}
+
+/// The rows that a write reports, or -1 for any other statement.
+fn affected_rows(kind: StatementKind, result: &[RecordBatch]) -> Result<i64> {
+    let counts =
+        result.first().filter(|own| kind == StatementKind::Write && own.num_columns() > 0 && own.num_rows() > 0);
+    let Some(counts) = counts else { return Ok(-1) };
+    let count = cast(counts.column(0), &DataType::Int64)?;
+    Ok(if count.is_null(0) { -1 } else { ScalarValue::try_from_array(&count, 0)?.try_into()? })
+}
+
+impl Client {
+    pub(super) fn new(session: Session, work: Arc<Work>) -> Self {
+        Self { session, work, has_cookie: AtomicBool::new(false), state: Mutex::default() }
+    }
+
+    /// A request for a transaction that has been lost must not commit by itself.
+    pub(super) fn check_transaction(&self, id: Option<&Bytes>) -> Result<()> {
+        match id.filter(|id| !id.is_empty()) {
+            Some(id) if self.state.lock().transaction_id.as_ref() != Some(id) || !self.session.is_in_transaction() => {
+                Err(out_of_order(
+                    "that transaction has ended, or was lost with its connection; none of it is committed",
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A driver keeps a transaction open all the time, and a transaction can change only rows. So a statement that defines
+    /// something runs by itself, provided that the transaction has no changes for it to miss.
+    pub(super) async fn prepare_with(
+        &self,
+        prepare: impl Fn(Draft) -> BoxFuture<'static, Result<Statement>>,
+    ) -> Result<Statement> {
+        let error = match prepare(self.session.draft()).await {
+            Err(error) if error.kind() == ErrorKind::Unsupported => error,
+            other => return other,
+        };
+        let may_leave = {
+            let state = self.state.lock();
+            state.transaction_id.is_some() && !state.has_written_in_transaction
+        };
+        if !may_leave {
+            return Err(error);
+        }
+        match prepare(self.session.draft().outside_transaction()).await? {
+            statement if statement.kind() == StatementKind::Write && !statement.is_create_table_as() => Err(error),
+            statement => Ok(statement),
+        }
+    }
+
+    pub(super) async fn prepare(&self, sql: &str, values: Vec<ScalarValue>) -> Result<Statement> {
+        let statement = self.prepare_with(|draft| draft.prepare_text(sql)).await?;
+        if values.is_empty() {
+            return Ok(statement);
+        }
+        if values.len() != statement.parameters().len() {
+            let cause = format!(
+                "the statement has {} parameters, and {} values came",
+                statement.parameters().len(),
+                values.len()
+            );
+            return Err(Error::of(ErrorClass::UnboundParameter, cause));
+        }
+        let names = statement.parameters().iter().map(|own| own.name().to_owned());
+        let values: Vec<(String, ScalarValue)> = names.zip(values).collect();
+        statement.with_parameters(values).await
+    }
+
+    /// Runs a statement to its end, and gives its result with the count of the rows that it changed.
+    pub(super) async fn run(&self, statement: Statement) -> Result<(Vec<RecordBatch>, i64)> {
+        let (kind, was_in_transaction) = (statement.kind(), self.session.is_in_transaction());
+        if kind == StatementKind::Write && !statement.is_create_table_as() {
+            self.state.lock().has_written_in_transaction = true;
+        }
+        let result = self.work.collect(statement).await?;
+        if !was_in_transaction && self.session.is_in_transaction() && !self.has_cookie.load(Ordering::Relaxed) {
+            // The driver could connect again unnoticed, and each later write would then commit by itself.
+            self.control("ROLLBACK").await?;
+            return Err(Error::unsupported("BEGIN needs a driver that keeps cookies; turn off its autocommit instead"));
+        }
+        let count = affected_rows(kind, &result)?;
+        Ok((result, count))
+    }
+
+    /// Runs a write once for each row of values. Outside a transaction, they still commit together.
+    pub(super) async fn run_each(
+        &self,
+        sql: &str,
+        rows: impl ExactSizeIterator<Item = Result<Vec<ScalarValue>>>,
+    ) -> Result<i64> {
+        let has_own_transaction = rows.len() > 1 && !self.session.is_in_transaction();
+        // A session of its own cannot leave a transaction open if the client goes away.
+        let fork = has_own_transaction.then(|| Self::new(self.session.fork(), Arc::clone(&self.work)));
+        let client = fork.as_ref().unwrap_or(self);
+        if has_own_transaction {
+            client.control("BEGIN").await?;
+        }
+        let mut total = 0_i64;
+        for values in rows {
+            let (_, count) = client.run(client.prepare(sql, values?).await?).await?;
+            total = if total < 0 || count < 0 { -1 } else { total + count };
+        }
+        if has_own_transaction {
+            client.control("COMMIT").await?;
+        }
+        Ok(total)
+    }
+
+    async fn control(&self, sql: &str) -> Result<()> {
+        self.work.collect(self.session.prepare(sql).await?).await.map(drop)
+    }
+
+    pub(super) async fn begin(&self) -> Result<Bytes> {
+        self.control("BEGIN").await?;
+        let (id, mut state) = (new_id(), self.state.lock());
+        state.transaction_id = Some(id.clone());
+        state.has_written_in_transaction = false;
+        Ok(id)
+    }
+
+    pub(super) async fn end(&self, id: &Bytes, commits: bool) -> Result<()> {
+        if let Err(lost) = self.check_transaction(Some(id)) {
+            return if commits { Err(lost) } else { Ok(()) };
+        }
+        self.state.lock().transaction_id = None;
+        self.control(if commits { "COMMIT" } else { "ROLLBACK" }).await
+    }
+
+    /// Gives the ticket by which the answer can be fetched once.
+    pub(super) fn keep(&self, answer: Answer) -> Bytes {
+        let handle = if let Answer::Query(query) = &answer { Some(query.handle()) } else { None };
+        let (id, mut state) = (new_id(), self.state.lock());
+        if state.tickets.len() == MAX_TICKETS {
+            state.tickets.pop_front();
+        }
+        state.tickets.push_back(Ticket { id: id.clone(), answer: Some(answer), handle });
+        id
+    }
+
+    pub(super) fn fetch(&self, id: &[u8]) -> Result<Answer> {
+        let answer = self.state.lock().tickets.iter_mut().find(|own| own.id == id).and_then(|own| own.answer.take());
+        answer.ok_or_else(|| Error::not_found("that ticket has been used or is too old; run the statement again"))
+    }
+
+    /// Returns false if the ticket is not that of a query.
+    pub(super) fn cancel(&self, id: &[u8]) -> bool {
+        let handle = self.state.lock().tickets.iter().find(|own| own.id == id).and_then(|own| own.handle.clone());
+        handle.inspect(StatementHandle::cancel).is_some()
+    }
+
+    pub(super) fn add_prepared(&self, prepared: Prepared) -> Result<Bytes> {
+        let (id, mut state) = (new_id(), self.state.lock());
+        if state.prepared.len() >= MAX_PREPARED_STATEMENTS {
+            let cause = format!("the session has {MAX_PREPARED_STATEMENTS} prepared statements; close some");
+            return Err(Error::of(ErrorClass::ResourceExhausted, cause));
+        }
+        state.prepared.insert(id.clone(), prepared);
+        Ok(id)
+    }
+
+    pub(super) fn with_prepared<T>(&self, id: &Bytes, use_it: impl FnOnce(&mut Prepared) -> T) -> Result<T> {
+        let used = self.state.lock().prepared.get_mut(id).map(use_it);
+        used.ok_or_else(|| Error::not_found("that prepared statement has been closed, or was lost with its connection"))
+    }
+
+    pub(super) fn close_prepared(&self, id: &Bytes) {
+        self.state.lock().prepared.remove(id);
+    }
+}
