@@ -30,6 +30,8 @@ pub(crate) struct Catalogs {
     pub waiting: Vec<String>,
     /// The one of those that this statement has named.
     pub wanted: Arc<OnceLock<String>>,
+    /// Whether `spark_catalog`, which jobs call Spark's own catalog, means `main`.
+    pub has_spark_catalog: bool,
 }
 
 impl Place {
@@ -119,6 +121,7 @@ impl Catalogs {
             missing_current: None,
             waiting: Vec::new(),
             wanted: Arc::default(),
+            has_spark_catalog: false,
         }
     }
 
@@ -182,6 +185,13 @@ impl Catalogs {
     pub fn split<'a>(&self, name: &'a [Ident]) -> Result<(Place, &'a [Ident])> {
         match name.split_first().map(|(first, rest)| Ok::<_, Error>((self.root(first)?, rest))).transpose()? {
             Some((Some(root), levels)) => Ok((root, levels)),
+            Some((None, levels))
+                if self.has_spark_catalog
+                    && name[0].value.eq_ignore_ascii_case("spark_catalog")
+                    && let Some(main) = self.roots().next() =>
+            {
+                Ok((main, levels))
+            }
             _ if let Some(catalog) = &self.missing_current => Err(Error::of(
                 ErrorClass::CatalogNotFound,
                 format!("its names start from the catalog {catalog}, which is not attached"),

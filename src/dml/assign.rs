@@ -19,7 +19,11 @@ use crate::table::casts::{exact_cast, is_clock_type, local_texts};
 use crate::table::wire::any_arguments;
 use crate::table::{Field, Primitive, Type, UTC, variant};
 
-pub(crate) fn assign(value: Expr, field: &Field, zone: &str) -> Expr {
+pub(crate) fn assign(mut value: Expr, field: &Field, zone: &str) -> Expr {
+    // A JDBC driver takes only values of the type that a parameter is said to have.
+    if let Expr::Placeholder(parameter) = &mut value {
+        parameter.field.get_or_insert_with(|| Arc::new(field.to_arrow(zone).with_nullable(true)));
+    }
     let function = Assign {
         column: field.name.clone(),
         ty: field.ty.clone(),

@@ -50,7 +50,6 @@ pub(super) struct Listener {
     tls: Option<TlsAcceptor>,
 }
 
-
 #[expect(deprecated, reason = "the other provider needs a C build of its own")]
 fn acceptor(certificates: &Path, key: &Path) -> Result<TlsAcceptor> {
     let unreadable =

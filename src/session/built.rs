@@ -41,6 +41,11 @@ impl Session {
         Self { environment: Arc::new(parking_lot::Mutex::new(self.environment())), ..self.share() }
     }
 
+    /// Lets `spark_catalog` mean `main`.
+    pub(crate) fn add_spark_catalog(&self) {
+        self.update(|environment| environment.catalogs.has_spark_catalog = true);
+    }
+
     /// What `current_user()` gives.
     pub(crate) fn set_user_name(&self, name: &str) {
         self.context.state_ref().write().config_mut().set_extension(Arc::new(UserName(name.to_owned())));

@@ -268,6 +268,10 @@ pub(crate) enum Show {
         like: Option<String>,
         views: bool,
     },
+    TablesExtended {
+        within: Option<Name>,
+        like: Option<String>,
+    },
     Procedures {
         like: Option<String>,
     },

@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("engines")
 import clusters  # noqa: E402
 from engines import Nunatak, Spark  # noqa: E402
 from servers import rest_server  # noqa: E402
+from serving import serve  # noqa: E402
 from stores import BUCKET, KEYS, PASSWORD, postgres_server, s3_server  # noqa: E402
 
 # No client may find the user's own credentials, or look for a cloud's metadata service.
@@ -107,3 +108,9 @@ def agree(spark, nunatak):
         return ours
 
     return run
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("served")) as running:
+        yield running

@@ -49,6 +49,8 @@ use datafusion::sql::sqlparser::ast::{self, Query, SetExpr, TableAlias, TableFac
 
 use self::lambdas::LambdaParameter;
 use self::scope::{Frame, Labelled, TableName, Visibility};
+#[cfg(feature = "serve")]
+pub(crate) use self::spark::label_of;
 use self::with::WithQuery;
 use super::decorrelate::Decorrelator;
 use super::names::Binding;

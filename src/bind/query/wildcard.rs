@@ -81,9 +81,13 @@ impl Binder<'_> {
     }
 
     fn columns_of(&mut self, before: Option<&Before>) -> Result<Vec<Labelled>> {
+        let has_datasets = self.tables.datasets.is_some();
         let all = &self.frame()?.columns;
         let name: Vec<_> = match before {
-            None if all.is_empty() => return Err(Error::of(ErrorClass::InvalidStatement, "* needs a table in FROM")),
+            // A DataFrame may have no columns.
+            None if all.is_empty() && !has_datasets => {
+                return Err(Error::of(ErrorClass::InvalidStatement, "* needs a table in FROM"));
+            }
             None => return Ok(all.iter().filter(|one| one.visibility == Visibility::Visible).cloned().collect()),
             Some(Before::Expr(expr)) => return self.value(expr).and_then(|value| self.fields_of(value)),
             Some(Before::ObjectName(name)) => name.0.iter().filter_map(|part| part.as_ident().cloned()).collect(),

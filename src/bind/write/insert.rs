@@ -142,10 +142,12 @@ impl Planner<'_> {
             let union = rows.into_iter().map(select).reduce(|all, row| all?.union(row?.build()?));
             return Ok(union.ok_or_else(|| Error::invalid("VALUES needs a row"))??.build()?);
         }
-        let schema = DFSchema::from_unqualified_fields(
-            fields.iter().map(|field| field.to_arrow(zone).with_nullable(true)).collect(),
-            Default::default(),
-        )?;
+        // DataFusion gives the columns these names again when it puts in the values of parameters.
+        let column = |(field, position): (&&Field, usize)| {
+            field.to_arrow(zone).with_name(format!("column{position}")).with_nullable(true)
+        };
+        let schema =
+            DFSchema::from_unqualified_fields(fields.iter().zip(1..).map(column).collect(), Default::default())?;
         Ok(LogicalPlan::Values(Values { schema: Arc::new(schema), values: rows }))
     }
 }

@@ -77,6 +77,7 @@ impl Planner<'_> {
                 ];
                 matching(rows(columns)?, 1, like)
             }
+            Show::TablesExtended { within, like } => self.show_tables_extended(within, like).await,
             Show::Procedures { like } => {
                 let each = |text: &str| texts(PROCEDURES.iter().map(|_| Some(text)));
                 let columns = vec![

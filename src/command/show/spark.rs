@@ -1,8 +1,10 @@
 //! The SHOW and DESCRIBE statements that only Spark has, and those that have other columns there.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::Ident;
 
 use super::matching;
@@ -11,6 +13,7 @@ use crate::bind::planner::Planner;
 use crate::error::{Error, ErrorClass, Result};
 use crate::functions::spark;
 use crate::syntax::trees::select_all;
+use crate::table::arrays::checked_cast;
 use crate::table::report::{rows, texts};
 use crate::table::{Details, Predicate, Table, Transform};
 use crate::write::describe_partition;
@@ -75,6 +78,46 @@ impl Planner<'_> {
                 .join("/")
         });
         rows(vec![("partition", texts(names.collect::<BTreeSet<_>>().iter().map(Some)))])
+    }
+
+    /// The tables and the views of a namespace, each with lines such as `Type: VIEW`, which dbt reads.
+    pub(super) async fn show_tables_extended(
+        &mut self,
+        within: Option<Vec<Ident>>,
+        like: Option<String>,
+    ) -> Result<RecordBatch> {
+        let place = match within {
+            Some(name) => self.catalogs.namespace(&name).await?,
+            None => self.catalogs.current.clone(),
+        };
+        self.note_listed(&place);
+        let (catalog, namespace) = (place.catalog(), place.namespace.join("."));
+        let (tables, views) = (catalog.tables(&place.namespace).await?, catalog.views(&place.namespace).await?);
+        let names = matching(rows(vec![("name", texts(tables.iter().chain(&views).map(Some)))])?, 0, like)?;
+        let names = checked_cast(names.column(0), &DataType::Utf8)?;
+        let mut information = Vec::new();
+        for name in names.as_string::<i32>().iter().flatten() {
+            let kind = match views.iter().any(|view| view == name) {
+                true => "VIEW".to_owned(),
+                // One table that cannot be read must not hide the rest.
+                false => match Arc::clone(catalog).load_table(&place.id(name)).await {
+                    Ok(Some(table)) => {
+                        format!("MANAGED\nProvider: {}\nLocation: {}", table.format().name(), table.details().location)
+                    }
+                    _ => "MANAGED".to_owned(),
+                },
+            };
+            information.push(Some(format!(
+                "Catalog: {}\nDatabase: {namespace}\nTable: {name}\nType: {kind}\n",
+                catalog.name()
+            )));
+        }
+        rows(vec![
+            ("namespace", texts(information.iter().map(|_| Some(&namespace)))),
+            ("tableName", names),
+            ("isTemporary", Arc::new(BooleanArray::from(vec![false; information.len()]))),
+            ("information", texts(information)),
+        ])
     }
 
     pub(super) fn show_current_namespace(&self) -> Result<RecordBatch> {

@@ -9,8 +9,11 @@ use super::time::{DAY, fitting};
 use super::types::{MAX_DIGITS, YEAR_MONTH};
 use crate::error::{Error, Result};
 
-/// With its sign and its suffix, as in `-1.5BD`.
+/// With its sign and its suffix, as in `-1.5BD`. A DataFrame's literal can also be a double that SQL cannot spell.
 pub(crate) fn number(text: &str) -> Result<Typed> {
+    if let ("NaN" | "Infinity" | "-Infinity", Ok(number)) = (text, text.parse::<f64>()) {
+        return Ok(Typed::literal(number));
+    }
     let digits = text.trim_end_matches(|character: char| character.is_ascii_alphabetic());
     let value = match &*text[digits.len()..].to_ascii_uppercase() {
         "Y" => digits.parse::<i8>().ok().map(Into::into),

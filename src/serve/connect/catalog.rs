@@ -19,7 +19,7 @@ use crate::functions::spark::{self, type_name};
 use crate::session::listing::{Description, Entry, Kind};
 use crate::syntax::dataset::Source;
 use crate::syntax::statement::{ColumnDefinition, Command, CreateTable, Name, Statement as Tree, display_name};
-use crate::syntax::trees::{select_all, table};
+use crate::syntax::trees::select_all;
 use crate::table::report::{rows, texts};
 use crate::table::{Field, Type};
 
@@ -252,6 +252,6 @@ impl Translator<'_> {
             }
         }
         self.client.command(Command::CreateTable(create)).await?;
-        Ok(Source::Table(Box::new(table(name.into(), None))))
+        Ok(self.table(name, None))
     }
 }

@@ -63,8 +63,10 @@ impl Caller {
             return client.ok_or_else(|| invalid_handle("SESSION_CHANGED", cause));
         }
         let open = || {
+            let session = self.shared.new_session(&self.user, Some(Dialect::Spark))?;
+            session.add_spark_catalog();
             Ok(Client {
-                session: self.shared.new_session(&self.user, Some(Dialect::Spark))?,
+                session,
                 work: Arc::clone(&self.shared.work),
                 id: id.to_owned(),
                 server_id: uuid::Uuid::new_v4().to_string(),

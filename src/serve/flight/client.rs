@@ -65,13 +65,13 @@ fn out_of_order(cause: &str) -> Error {
     Error::of(ErrorClass::InvalidTransactionState, cause)
 }
 
-/// The rows that a write reports, or -1 for any other statement.
+/// The rows that a write reports. It is never -1 for "unknown", on which the JDBC driver runs the statement again.
 fn affected_rows(kind: StatementKind, result: &[RecordBatch]) -> Result<i64> {
     let counts =
         result.first().filter(|own| kind == StatementKind::Write && own.num_columns() > 0 && own.num_rows() > 0);
-    let Some(counts) = counts else { return Ok(-1) };
+    let Some(counts) = counts else { return Ok(0) };
     let count = cast(counts.column(0), &DataType::Int64)?;
-    Ok(if count.is_null(0) { -1 } else { ScalarValue::try_from_array(&count, 0)?.try_into()? })
+    Ok(if count.is_null(0) { 0 } else { ScalarValue::try_from_array(&count, 0)?.try_into()? })
 }
 
 impl Client {
@@ -164,7 +164,7 @@ impl Client {
         let mut total = 0_i64;
         for values in rows {
             let (_, count) = client.run(client.prepare(sql, values?).await?).await?;
-            total = if total < 0 || count < 0 { -1 } else { total + count };
+            total += count;
         }
         if has_own_transaction {
             client.control("COMMIT").await?;

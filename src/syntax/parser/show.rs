@@ -12,11 +12,13 @@ impl Parser<'_> {
         if self.words("DESCRIBE") || self.words("DESC") {
             return self.describe().map(Some);
         }
-        let lists = ["SHOW TABLES", "SHOW VIEWS", "SHOW NAMESPACES", "SHOW SCHEMAS", "SHOW DATABASES"];
+        let lists =
+            ["SHOW TABLES", "SHOW TABLE EXTENDED", "SHOW VIEWS", "SHOW NAMESPACES", "SHOW SCHEMAS", "SHOW DATABASES"];
         if let Some(what) = self.one_of(&lists) {
             let (within, like) = (self.one_of(&["FROM", "IN"]).map(|_| self.name()).transpose()?, self.like()?);
             return Ok(Some(match what {
                 "SHOW TABLES" | "SHOW VIEWS" => Show::Tables { within, like, views: what == "SHOW VIEWS" },
+                "SHOW TABLE EXTENDED" => Show::TablesExtended { within, like },
                 _ => Show::Namespaces { within, like },
             }));
         }

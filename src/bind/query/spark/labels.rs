@@ -10,6 +10,13 @@ use crate::functions::spark;
 /// A longer name is cut, so that naming a long expression takes no more than a moment.
 const MAX_DEPTH: usize = 64;
 
+/// The functions whose names Spark prints in capitals.
+const IN_CAPITALS: &str = "acos acosh asin asinh atan atan2 atanh cbrt cos cosh cot csc degrees e exp expm1 hypot log \
+    log10 log1p log2 pi power radians regexp regexp_like rlike sec signum sin sinh spark_partition_id sqrt tan tanh";
+/// Those whose names show only their first argument, and not the options after it.
+const WITH_OPTIONS: &str = "any_value first first_value last last_value mode from_csv from_json from_xml to_csv to_json \
+    to_xml schema_of_csv schema_of_json schema_of_xml";
+
 /// The name of a column or a field, or an alias.
 pub(super) fn own_name(expr: &Expr) -> Option<String> {
     match unbracketed(expr) {
@@ -24,7 +31,7 @@ pub(super) fn own_name(expr: &Expr) -> Option<String> {
 }
 
 /// Of a whole item of a select list. A cast of a column keeps the column's name.
-pub(in crate::bind::query) fn label_of(item: &Expr) -> String {
+pub(crate) fn label_of(item: &Expr) -> String {
     let mut inner = unbracketed(item);
     while let Expr::Cast { expr, .. } = inner {
         inner = unbracketed(expr);
@@ -110,7 +117,28 @@ fn pretty_call(call: &ast::Function, of: &dyn Fn(&Expr) -> String) -> String {
         other => other.to_string(),
     };
     let mut arguments: Vec<_> = list.args.iter().map(argument).collect();
+    let is_among = |names: &str| names.split_whitespace().any(|own| own == name);
+    if is_among(WITH_OPTIONS) {
+        arguments.truncate(1);
+    }
     let defaults: &[&str] = match (&*name, &arguments[..]) {
+        ("trim" | "ltrim" | "rtrim", [characters, text]) => {
+            let side = if name == "trim" {
+                "BOTH"
+            } else if name == "ltrim" {
+                "LEADING"
+            } else {
+                "TRAILING"
+            };
+            return format!("TRIM({side} {characters} FROM {text})");
+        }
+        ("positive", [only]) => return format!("(+ {only})"),
+        ("log", [only]) => return format!("LOG(E(), {only})"),
+        ("assert_true", [test]) => return format!("assert_true({test}, '{test}' is not true!)"),
+        ("listagg" | "string_agg", [_]) => &["NULL"],
+        ("hll_sketch_agg" | "theta_sketch_agg" | "theta_union_agg", [_]) | ("theta_union", [_, _]) => &["12"],
+        ("hll_union_agg", [_]) | ("hll_union", [_, _]) => &["false"],
+        ("regexp_instr", [_, _]) => &["0"],
         ("like", [text, pattern]) => return format!("{text} LIKE {pattern}"),
         ("if", _) => return format!("(IF({}))", arguments.join(", ")),
         ("round" | "bround", [_]) => &["0"],
@@ -119,7 +147,7 @@ fn pretty_call(call: &ast::Function, of: &dyn Fn(&Expr) -> String) -> String {
         ("regexp_replace", [_, _, _]) | ("regexp_extract" | "regexp_extract_all" | "locate" | "position", [_, _]) => {
             &["1"]
         }
-        ("from_unixtime" | "unix_timestamp", [_]) => &["yyyy-MM-dd HH:mm:ss"],
+        ("from_unixtime" | "unix_timestamp" | "to_unix_timestamp", [_]) => &["yyyy-MM-dd HH:mm:ss"],
         ("sort_array", [_]) | ("months_between", [_, _]) => &["true"],
         ("lag" | "lead", [_]) => &["1", "NULL"],
         ("lag" | "lead", [_, _]) => &["NULL"],
@@ -129,5 +157,12 @@ fn pretty_call(call: &ast::Function, of: &dyn Fn(&Expr) -> String) -> String {
     let distinct = if list.duplicate_treatment.is_some() { "DISTINCT " } else { "" };
     let filter = call.filter.as_ref().map(|filter| format!(" FILTER (WHERE {})", of(filter))).unwrap_or_default();
     let over = call.over.as_ref().map(|window| format!(" OVER {window}")).unwrap_or_default();
+    let name = match (&*name, arguments.len()) {
+        ("current_database", _) => "current_schema".to_owned(),
+        ("dateadd", 2) => "date_add".to_owned(),
+        ("ceil" | "floor", 1) => name.to_uppercase(),
+        _ if is_among(IN_CAPITALS) => name.to_uppercase(),
+        _ => name,
+    };
     format!("{name}({distinct}{}){filter}{over}", arguments.join(", "))
 }

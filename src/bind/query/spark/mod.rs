@@ -19,7 +19,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast;
 
 pub(super) use self::aggregates::order_of;
-pub(super) use self::labels::label_of;
+pub(crate) use self::labels::label_of;
 use super::Binder;
 use crate::error::Result;
 use crate::functions::spark::{Context, Typed};

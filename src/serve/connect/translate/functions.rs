@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Expr, FunctionArg, F
 use datafusion::sql::sqlparser::ast::{Ident, NullTreatment, UnaryOperator, Value};
 
 use super::literals::{double, number};
+use crate::bind::query::label_of;
 use crate::syntax::trees::{binary, call, function, unary};
 
 pub(super) fn lambda(names: impl IntoIterator<Item = Ident>, body: Expr) -> Expr {
@@ -54,11 +55,13 @@ fn special(name: &str, mut values: Vec<Expr>) -> Option<Expr> {
     Some(match (name, <[Expr; 1]>::try_from(rest)) {
         (_, Ok([second])) if let Some(operator) = operator_named(name) => binary(first, operator, second),
         ("not" | "!", Err(rest)) if rest.is_empty() => unary(UnaryOperator::Not, first),
-        ("negative" | "-", Err(rest)) if rest.is_empty() => unary(UnaryOperator::Minus, first),
+        ("-", Err(rest)) if rest.is_empty() => unary(UnaryOperator::Minus, first),
         ("~", Err(rest)) if rest.is_empty() => unary(UnaryOperator::BitwiseNot, first),
         ("isnull", Err(rest)) if rest.is_empty() => Expr::IsNull(Box::new(first)),
         ("isnotnull", Err(rest)) if rest.is_empty() => Expr::IsNotNull(Box::new(first)),
-        ("product", Err(rest)) if rest.is_empty() => product(first),
+        ("product", Err(rest)) if rest.is_empty() => {
+            Expr::Named { name: Ident::new(format!("product({})", label_of(&first))), expr: Box::new(product(first)) }
+        }
         ("in", Err(rest)) if rest.is_empty() => Expr::value(Value::Boolean(false)),
         ("in", rest) => {
             Expr::InList { expr: Box::new(first), list: rest.map_or_else(|all| all, Vec::from), negated: false }
@@ -71,7 +74,7 @@ fn special(name: &str, mut values: Vec<Expr>) -> Option<Expr> {
 fn is_special(name: &str, count: usize) -> bool {
     match count {
         0 => false,
-        1 => ["not", "!", "negative", "-", "~", "isnull", "isnotnull", "product", "in"].contains(&name),
+        1 => ["not", "!", "-", "~", "isnull", "isnotnull", "product", "in"].contains(&name),
         _ => (count == 2 && operator_named(name).is_some()) || name == "in" || name == "when",
     }
 }

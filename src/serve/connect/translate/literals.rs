@@ -21,14 +21,7 @@ pub(super) fn number(digits: impl ToString) -> Expr {
 }
 
 pub(super) fn double(value: f64) -> Expr {
-    float(value, format!("{value:?}D"), "DOUBLE")
-}
-
-fn float(value: f64, written: String, ty: &str) -> Expr {
-    match value.is_finite() {
-        true => number(written),
-        false => cast(CastKind::Cast, text(value.to_string().replace("inf", "Infinity")), ty.to_owned()),
-    }
+    number(if value.is_finite() { format!("{value:?}D") } else { value.to_string().replace("inf", "Infinity") })
 }
 
 fn typed(ty: &str, value: String) -> Expr {
@@ -88,7 +81,8 @@ impl Translator<'_> {
             LiteralType::Short(own) => number(format!("{own}S")),
             LiteralType::Integer(own) => number(own),
             LiteralType::Long(own) => number(format!("{own}L")),
-            LiteralType::Float(own) => float((*own).into(), format!("{own:?}F"), "FLOAT"),
+            LiteralType::Float(own) if own.is_finite() => number(format!("{own:?}F")),
+            LiteralType::Float(own) => call("float", [double((*own).into())]),
             LiteralType::Double(own) => double(*own),
             LiteralType::Decimal(own) => number(format!("{}BD", own.value)),
             LiteralType::String(own) => text(own),

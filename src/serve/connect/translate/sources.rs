@@ -100,7 +100,7 @@ impl Translator<'_> {
         }))
     }
 
-    fn table(&mut self, name: Name, arguments: Option<Vec<FunctionArg>>) -> Source {
+    pub fn table(&mut self, name: Name, arguments: Option<Vec<FunctionArg>>) -> Source {
         Source::Table(Box::new(self.mentioned(table(name.into(), arguments))))
     }
 
@@ -242,6 +242,10 @@ impl Translator<'_> {
                 true => self.version_of(vec![Ident::new(format.scan_function())], Some(text(path)), options)?,
                 false => self.version_of(self.table_at(format, path)?, None, options)?,
             }));
+        }
+        // The client sends it whether or not it was given.
+        if options.flag("wholetext")? {
+            return Err(refused("the option wholetext"));
         }
         let mut options = options.take_all(|_| true);
         let conforming = schema.as_deref().map(|schema| self.conforming(schema)).transpose()?;

@@ -73,7 +73,6 @@ impl Binder<'_> {
 
     pub(super) fn item(&mut self, item: &SelectItem) -> Result<()> {
         let output = match item {
-            SelectItem::Wildcard(_) if self.frame()?.columns.is_empty() => return Ok(()),
             SelectItem::UnnamedExpr(ast::Expr::Function(call)) if registered_name(&call.name) == "window" => {
                 Labelled { visibility: Visibility::Visible, ..self.time_window(&Call::new(call)?)? }
             }

@@ -1,0 +1,3 @@
+{{ config(materialized='table') }}
+
+select city, sum(amount) as revenue from {{ ref('paid_orders') }} group by city

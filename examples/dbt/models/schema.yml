@@ -1,0 +1,6 @@
+models:
+  - name: order_status
+    description: The newest status of each order.
+    columns:
+      - name: id
+        data_tests: [unique, not_null]
