@@ -1,6 +1,9 @@
-"""Runs PySpark's own doctests against a Spark Connect server.
+"""Runs PySpark's own doctests, from the installed package, against a Spark Connect server.
 
-Usage: pyspark_doctests.py URL RESULT.json [PATTERN]. The result tells, for each docstring, what went wrong in it.
+    pyspark_doctests.py SERVER RESULT.json [PATTERN]    SERVER is spark, sail or an address such as sc://localhost:15002
+    pyspark_doctests.py compare SPARK.json OTHER.json...
+
+A result has the report of each docstring's first failure. Only those that Spark passes are compared.
 """
 
 import contextlib
@@ -12,6 +15,7 @@ import os
 import re
 import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -42,12 +46,29 @@ def clean(spark: Any) -> None:
             spark.sql(f"DROP {'TABLE' if table.tableType in ('MANAGED', 'EXTERNAL') else 'VIEW'} `{table.name}`")
 
 
-def run(url: str, pattern: str = "") -> dict[str, str]:
-    """By the name of each docstring, the report of its first failure, which is empty if it passed."""
-    os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"
+def session_on(server: str) -> Any:
     from pyspark.sql import SparkSession
 
-    spark, reports = SparkSession.builder.remote(url).getOrCreate(), {}
+    if server == "sail":
+        from pysail.spark import SparkConnectServer
+
+        sail = SparkConnectServer(ip="127.0.0.1")
+        sail.start()
+        session = session_on(f"sc://127.0.0.1:{sail.listening_address[1]}")
+        # The server stops when nothing refers to it.
+        session.own_server = sail
+        return session
+    builder = SparkSession.builder.remote("local[4]" if server == "spark" else server)
+    if server == "spark":
+        for key in ["spark.driver.bindAddress", "spark.driver.host", "spark.connect.grpc.binding.address"]:
+            builder = builder.config(key, "127.0.0.1")
+        builder = builder.config("spark.ui.enabled", "false").config("spark.log.level", "OFF")
+    return builder.getOrCreate()
+
+
+def run(server: str, pattern: str = "") -> dict[str, str]:
+    """By the name of each docstring, the report of its first failure, which is empty if it passed."""
+    spark, reports = session_on(server), {}
     spark.conf.set("spark.sql.session.timeZone", "UTC")
     for test in docstrings():
         if re.search(pattern, test.name):
@@ -64,10 +85,27 @@ def run(url: str, pattern: str = "") -> dict[str, str]:
     return reports
 
 
-if __name__ == "__main__":
+def compare(reference: str, *others: str) -> None:
+    judged = [name for name, report in json.loads(Path(reference).read_text()).items() if not report]
+    for other in others:
+        reports = json.loads(Path(other).read_text())
+        count = sum(reports.get(name) == "" for name in judged)
+        print(f"{other}: {count} of the {len(judged)} that Spark passes, or {count / len(judged):.1%}")
+
+
+def main(server: str, result: str, *pattern: str) -> None:
     warnings.simplefilter("ignore")
-    result = Path(sys.argv[2]).absolute()
+    os.environ["TZ"] = "UTC"
+    time.tzset()
+    path = Path(result).absolute()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        found = run(sys.argv[1], *sys.argv[3:])
-    result.write_text(json.dumps(found, indent=1))
+        found = run(server, *pattern)
+    path.write_text(json.dumps(found, indent=1))
     print(f"{sum(not report for report in found.values())} of {len(found)} passed")
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "compare":
+        compare(*sys.argv[2:])
+    else:
+        main(*sys.argv[1:])

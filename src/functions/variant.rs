@@ -209,8 +209,9 @@ fn primitives(values: &[Option<Variant>], to: &DataType, is_lenient: bool) -> Re
     for value in values {
         let mut own = value.as_ref().map_or(Ok(ScalarValue::Null), scalar)?;
         let from = own.data_type();
-        // Arrow would take a number for a date, and a date for a number.
-        let fits = from.is_null() || from.is_string() || to.is_string() || from.is_temporal() == to.is_temporal();
+        // Arrow would take a number for a date, a date for a number, and a number for its bytes.
+        let is_same_kind = from.is_temporal() == to.is_temporal() && from.is_binary() == to.is_binary();
+        let fits = from.is_null() || from.is_string() || to.is_string() || is_same_kind;
         match value {
             _ if fits && can_cast_types(&from, to) => {}
             Some(misfit) if !is_lenient => return Err(mismatch(misfit, to)),

@@ -187,6 +187,17 @@ async fn a_wide_result_comes_in_shorter_batches() {
 }
 
 #[tokio::test]
+async fn the_parameters_of_an_insert_have_the_types_of_their_columns() {
+    let lake = Lake::new();
+    lake.run("CREATE TABLE t (id INT, name STRING)").await;
+    let insert = lake.session.prepare("INSERT INTO t VALUES (?, ?)").await.unwrap();
+    assert_eq!(insert.parameters()[0].data_type(), Some(&nunatak::datafusion::arrow::datatypes::DataType::Int32));
+    let values = vec![ScalarValue::from(7_i64), ScalarValue::from("it's")];
+    insert.with_parameters(values).await.unwrap().collect().await.unwrap();
+    assert_eq!(lake.one("SELECT id || name FROM t").await, "7it's");
+}
+
+#[tokio::test]
 async fn sql_takes_one_statement_and_leaves_its_parameters_to_the_data_frame() {
     let lake = Lake::new();
     let error = lake.session.sql("SELECT 1;\nSELECT 2").await.unwrap_err();
