@@ -23,7 +23,7 @@ use crate::table::{Definition, Feature, Field, Format, OF_FILES, Operation, Sche
 
 /// A CREATE TABLE AS whose query is bound. The catalog has not heard of the table yet, as staging it there is an effect.
 pub(crate) struct PendingTable {
-    create: CreateTable,
+    pub create: CreateTable,
     pub rows: LogicalPlan,
     /// A table that the query reads is replaced as of that same snapshot.
     loaded: HashMap<(Vec<String>, Version), Loaded>,

@@ -30,6 +30,8 @@ const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// A client whose machine has vanished sends nothing, so only a ping shows that it is gone.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(60);
+/// Each request may have 1 MB unread. An upload that waits for its turn must leave room for the connection's other requests.
+const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
 /// How long the last replies may take when the server stops.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -148,6 +150,7 @@ async fn speak_http(
 ) {
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new());
+    builder.http2().initial_connection_window_size(CONNECTION_WINDOW_BYTES);
     builder.http2().timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_TIMEOUT);
     let mut exchange = pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
     if stopping.run_until_cancelled(exchange.as_mut()).await.is_none() {

@@ -10,6 +10,7 @@ use crate::catalog::User;
 use crate::error::{Error, ErrorClass, Result};
 
 const MAX_SESSIONS: usize = 4096;
+const MIN_IDLE: Duration = Duration::from_secs(60);
 
 /// By the user's id and the session's, each with the time of its last use.
 pub(super) struct Sessions<T>(Mutex<HashMap<(String, String), (Arc<T>, Instant)>>);
@@ -30,6 +31,14 @@ impl<T> Sessions<T> {
 
     pub fn find_or_open(&self, user: &User, id: &str, open: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         let (mut all, key) = (self.0.lock(), (user.id.clone(), id.to_owned()));
+        // Most clients never say that they have finished, so the session that has been idle the longest makes room.
+        if all.len() >= MAX_SESSIONS && !all.contains_key(&key) {
+            let idle = all
+                .iter()
+                .filter(|(_, (client, last_use))| Arc::strong_count(client) == 1 && last_use.elapsed() > MIN_IDLE);
+            let oldest = idle.min_by_key(|(_, (_, last_use))| *last_use).map(|(key, _)| key.clone());
+            oldest.and_then(|key| all.remove(&key));
+        }
         let client = match all.get(&key) {
             Some((client, _)) => Arc::clone(client),
             None if all.len() >= MAX_SESSIONS => {

@@ -27,7 +27,8 @@ pub(super) struct Work {
 
 #[derive(Default)]
 struct Running {
-    by_number: HashMap<u64, (StatementKind, StatementHandle)>,
+    /// Each with whether it only reads.
+    by_number: HashMap<u64, (bool, StatementHandle)>,
     last_number: u64,
     is_stopping: bool,
 }
@@ -57,7 +58,11 @@ impl Work {
     /// Like [`Statement::execute`]. A query keeps its turn only until its first rows, after which its reader sets the pace.
     pub async fn execute(self: &Arc<Self>, statement: Statement) -> Result<SendableRecordBatchStream> {
         // A SET or a ROLLBACK must not wait behind queries.
-        let mut turn = if statement.kind() == StatementKind::Command { None } else { Some(self.turn().await?) };
+        let (handle, is_queued) = (statement.handle(), statement.kind() != StatementKind::Command);
+        let mut turn = tokio::select! {
+            turn = async { if is_queued { self.turn().await.map(Some) } else { Ok(None) } } => turn?,
+            () = handle.cancelled_before_commit() => return Err(Error::cancelled()),
+        };
         self.follow(&statement)?;
         let batches = statement.execute().await?;
         Ok(Box::pin(RecordBatchStreamAdapter::new(batches.schema(), batches.inspect(move |_| drop(turn.take())))))
@@ -75,7 +80,9 @@ impl Work {
         }
         running.last_number += 1;
         let (work, number, handle) = (Arc::clone(self), running.last_number, statement.handle());
-        running.by_number.insert(number, (statement.kind(), handle.clone()));
+        // An EXPLAIN ANALYZE is a query, and may write.
+        let only_reads = statement.kind() == StatementKind::Query && statement.writes().next().is_none();
+        running.by_number.insert(number, (only_reads, handle.clone()));
         tokio::spawn(async move {
             handle.ended().await;
             work.running.lock().by_number.remove(&number);
@@ -91,7 +98,7 @@ impl Work {
             running.is_stopping = true;
             running.by_number.values().cloned().collect()
         };
-        let (queries, others): (Vec<_>, Vec<_>) = all.iter().partition(|(kind, _)| *kind == StatementKind::Query);
+        let (queries, others): (Vec<_>, Vec<_>) = all.iter().partition(|(only_reads, _)| *only_reads);
         queries.iter().for_each(|(_, handle)| handle.cancel());
         let ended = || join_all(others.iter().map(|(_, handle)| handle.ended()));
         if tokio::time::timeout(GRACE, ended()).await.is_err() {

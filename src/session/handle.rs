@@ -131,7 +131,7 @@ impl StatementHandle {
     }
 
     /// Ends once the statement has been cancelled with no commit sent. After that it can send none.
-    pub(super) async fn cancelled_before_commit(&self) {
+    pub(crate) async fn cancelled_before_commit(&self) {
         self.cancelled().await;
         if self.0.commits.has_spawned() {
             std::future::pending().await

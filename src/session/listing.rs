@@ -32,8 +32,11 @@ pub(crate) struct Entry {
 #[derive(Default)]
 pub(crate) struct Description {
     pub comment: Option<String>,
-    /// This and the columns are known only of a table.
+    /// This and the rest are known only of a table.
     pub format: Option<&'static dyn Format>,
+    pub location: String,
+    /// Those that CREATE TABLE needs to make a table like it.
+    pub properties: BTreeMap<String, String>,
     pub columns: Vec<ColumnDetails>,
 }
 
@@ -53,7 +56,9 @@ fn described(table: &dyn Table) -> Description {
         is_clustering: details.clustering.contains(&field.id),
     };
     let columns = table.schema().fields.iter().map(column).collect();
-    Description { columns, comment: details.comment.clone(), format: Some(table.format()) }
+    let (comment, location, properties) =
+        (details.comment.clone(), details.location.clone(), table.stated_properties());
+    Description { columns, comment, location, properties, format: Some(table.format()) }
 }
 
 impl Draft {

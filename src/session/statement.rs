@@ -150,10 +150,22 @@ impl Statement {
         is_volatile || walk.is_err()
     }
 
-    /// Whether it creates the table that it writes.
     #[cfg(feature = "serve")]
-    pub(crate) fn is_create_table_as(&self) -> bool {
-        matches!(self.prepared.work, Work::CreateTableAs(_))
+    pub(crate) fn command(&self) -> Option<&crate::syntax::statement::Command> {
+        if let Work::Command(command) = &self.prepared.work { Some(command) } else { None }
+    }
+
+    /// Whether it makes a new table, view or namespace, and changes none that exists.
+    #[cfg(feature = "serve")]
+    pub(crate) fn only_creates(&self) -> bool {
+        use crate::syntax::statement::Command;
+        match (&self.prepared.work, self.command()) {
+            (Work::Nothing, _) | (_, Some(Command::CreateNamespace { .. })) => true,
+            (Work::CreateTableAs(table), _) => !table.create.or_replace,
+            (_, Some(Command::CreateTable(table))) => !table.or_replace,
+            (_, Some(Command::CreateView(view))) => !view.or_replace,
+            _ => false,
+        }
     }
 
     /// For its progress, its cancellation and the outcome of its commit.

@@ -40,8 +40,9 @@ class Server:
         finally:
             session.stop()
 
-    def adbc(self, token=None, autocommit=True):
+    def adbc(self, token=None, autocommit=True, cookies=False):
         options = {"adbc.flight.sql.authorization_header": f"Bearer {token or self.token}"}
+        options["adbc.flight.sql.rpc.with_cookie_middleware"] = str(cookies).lower()
         return adbc_driver_flightsql.dbapi.connect(f"grpc://127.0.0.1:{self.port}", options, autocommit=autocommit)
 
     def get(self, path, headers=None):

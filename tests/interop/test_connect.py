@@ -219,6 +219,8 @@ def fragile_link(port):
         for end in (source, target):
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
+        # A socket that is only shut keeps what it has not read, and its peer may go on waiting to write.
+        source.close()
 
     def accept():
         with suppress(OSError):

@@ -2,6 +2,7 @@
 
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import reduce
 from pathlib import Path
 
 import pyspark.sql
@@ -32,6 +33,7 @@ p.unionByName(q)
 p.union(q)
 p.groupBy("age").agg(F.col("name"))
 p.where(p.id)
+p.withColumnRenamed("id", "key").select(p.id)
 """
 
 
@@ -42,7 +44,7 @@ def engines(spark, server):
     def names(session, functions, window):
         p = session.createDataFrame(PEOPLE, SCHEMA)
         q = session.createDataFrame([(1, "Ann"), (4, "Di"), (9, None)], "id long, name string")
-        return {"spark": session, "F": functions, "W": window, "p": p, "q": q, "LITERALS": LITERALS}
+        return {"spark": session, "F": functions, "W": window, "p": p, "q": q, "LITERALS": LITERALS, "reduce": reduce}
 
     with server.spark() as ours:
         yield (

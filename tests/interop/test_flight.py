@@ -11,6 +11,8 @@ import pyarrow as pa
 import pytest
 from adbc_driver_flightsql.dbapi import Error
 
+from serving import serve
+
 ROWS = pa.table(
     {
         "id": [1, 2],
@@ -86,9 +88,32 @@ def test_a_transaction_shows_its_rows_only_once_it_commits(server):
     assert server.shell.rows("FROM staged") == [(2,)]
 
 
-def test_begin_is_refused_where_a_new_connection_would_lose_it(cursor):
-    with pytest.raises(Error, match="turn off its autocommit"):
-        cursor.execute("BEGIN")
+def test_a_driver_can_repeat_a_statement_but_destroy_nothing_in_its_transactions(server):
+    server.shell.sql("CREATE TABLE kept (id BIGINT)")
+    with server.adbc(autocommit=False) as link, link.cursor() as cursor:
+        for number in range(2):
+            cursor.execute("INSERT INTO kept VALUES (?)", (number,))
+            link.commit()
+        for statement in ["DROP TABLE kept", "CREATE OR REPLACE TABLE kept AS SELECT 1 AS id", "COMMIT"]:
+            with pytest.raises(Error, match="driver"):
+                cursor.execute(statement)
+    assert server.shell.column("FROM kept ORDER BY id") == [0, 1]
+
+
+@pytest.mark.parametrize("statement", ["BEGIN", "USE default", "SET timezone = '+01:00'"])
+def test_what_a_new_connection_would_lose_needs_cookies(server, cursor, statement):
+    with pytest.raises(Error, match="keeps cookies"):
+        cursor.execute(statement)
+    with server.adbc(cookies=True) as link, link.cursor() as other:
+        other.execute(statement)
+
+
+def test_behind_a_proxy_only_the_cookie_joins_requests(tmp_path):
+    with serve(tmp_path, "--behind-proxy") as server:
+        with server.adbc(cookies=True) as link, link.cursor() as cursor:
+            assert cursor.execute("SELECT ? + 1", (1,)).fetchall() == [(2,)]
+        with server.adbc() as link, link.cursor() as cursor, pytest.raises(Error, match="with_cookie_middleware"):
+            cursor.execute("SELECT 1").fetchall()
 
 
 def test_a_query_can_be_cancelled(server, cursor):

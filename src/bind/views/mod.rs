@@ -101,11 +101,11 @@ impl Planner<'_> {
     }
 
     pub fn temporary_view(&self, name: &[Ident]) -> Result<Option<View>> {
-        let kept = match (name, self.views_in_progress.last().and_then(|view| view.datasets.as_ref())) {
+        let view = match (name, self.views_in_progress.last().and_then(|view| view.datasets.as_ref())) {
             ([only], Some(datasets)) => pick(only, datasets.views.iter().map(Arc::as_ref), |view| &view.name)?,
-            _ => None,
+            _ => self.environment.view(name)?,
         };
-        Ok(kept.or(self.environment.view(name)?).cloned())
+        Ok(view.cloned())
     }
 
     /// Of the innermost view that is being planned.

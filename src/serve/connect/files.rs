@@ -78,8 +78,16 @@ impl Translator<'_> {
             }
         }
         let replaces_some = write.is_dynamic && !write.keys.is_empty();
-        let copy = self.copy_of(rows, format!("{folder}/"), write).await?;
-        self.run(Tree::Plan(Planned::DataFusion(DataFusionStatement::CopyTo(copy)))).await?;
+        let needs_schema = write.format == "parquet" && write.keys.is_empty();
+        let (copy, no_rows) = self.copy_of(rows, format!("{folder}/"), write).await?;
+        let tree = |copy| Tree::Plan(Planned::DataFusion(DataFusionStatement::CopyTo(copy)));
+        self.run(tree(copy.clone())).await?;
+        // A reader learns the columns from a file, so there is one even if there were no rows.
+        if needs_schema && self.files_in(&folder).await?.len() == old.len() {
+            let target = join(&folder, &format!("{}.parquet", uuid::Uuid::new_v4()));
+            let source = CopyToSource::Query(self.datasets.add(no_rows));
+            self.run(tree(CopyToStatement { target, source, ..copy })).await?;
+        }
         if replaces_some && !old.is_empty() {
             let (now, before) = (self.files_in(&folder).await?, old.iter().cloned().collect::<HashSet<_>>());
             let filled: HashSet<_> =
@@ -94,7 +102,13 @@ impl Translator<'_> {
         storage.io().publish(&join(&folder, SUCCESS), Default::default(), true).await.map(drop)
     }
 
-    async fn copy_of(&mut self, mut rows: Dataset, target: String, mut write: FileWrite) -> Result<CopyToStatement> {
+    /// Also gives the COPY's source without its rows.
+    async fn copy_of(
+        &mut self,
+        mut rows: Dataset,
+        target: String,
+        mut write: FileWrite,
+    ) -> Result<(CopyToStatement, Dataset)> {
         let labels = labels_of(self.prepare_query(rows.clone()).await?.schema());
         let place_of = |key: &String| {
             let place = labels.iter().position(|label| label.eq_ignore_ascii_case(key));
@@ -140,7 +154,9 @@ impl Translator<'_> {
         };
         items.extend(keys.iter().map(|place| named(call("string", [column_at(*place)]), &labels[*place])));
         rows.steps.push(select(items));
-        Ok(CopyToStatement {
+        let mut no_rows = rows.clone();
+        no_rows.steps.push(Step::Limit { skip: 0, fetch: Some(0) });
+        let copy = CopyToStatement {
             source: CopyToSource::Query(self.datasets.add(rows)),
             target,
             partitioned_by: keys.iter().map(|place| labels[*place].clone()).collect(),
@@ -149,7 +165,8 @@ impl Translator<'_> {
                 .into_iter()
                 .map(|(key, value)| (key.to_owned(), Value::SingleQuotedString(value)))
                 .collect(),
-        })
+        };
+        Ok((copy, no_rows))
     }
 
     async fn text_value(&mut self, value: Expr) -> Result<String> {

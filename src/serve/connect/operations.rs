@@ -27,8 +27,8 @@ use crate::error::{Error, ErrorClass};
 const MAX_UNSENT_BYTES: usize = 1 << 20;
 /// The bytes that are kept after sending, for a client that attaches again.
 const MAX_RESENDABLE_BYTES: usize = 16 << 20;
-/// How long a client may be away before its operation is cancelled.
-const REATTACH_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a client may be away before its operation is cancelled. PySpark's fifth try comes after about 17 seconds.
+const REATTACH_TIMEOUT: Duration = Duration::from_secs(25);
 const MAX_OPERATIONS: usize = 1024;
 const REMEMBERED_IDS: usize = 4096;
 
@@ -235,6 +235,15 @@ fn after(id: &str) -> Result<usize, Status> {
 
 pub(super) async fn reattach(caller: Caller, request: proto::ReattachExecuteRequest) -> Result<Replies, Status> {
     let client = caller.client(&request.session_id, &request.client_observed_server_side_session_id)?;
+    if request.client_observed_server_side_session_id.as_ref().is_none_or(String::is_empty) {
+        // Without the server's id, the plan may have gone to a server that has since stopped.
+        client.operations.find(&request.operation_id).map_err(|_| {
+            invalid_handle(
+                "OPERATION_ABANDONED",
+                "the session's first plan was lost; if it was a write, it may have committed",
+            )
+        })?;
+    }
     let start = request.last_response_id.as_deref().map_or(Ok(0), after)?;
     client.operations.find(&request.operation_id)?.attach(client, start)
 }

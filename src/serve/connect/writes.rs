@@ -12,6 +12,7 @@ use super::proto::write_operation::{SaveMode, SaveType};
 use super::proto::write_operation_v2::Mode;
 use super::proto::{self, Expression};
 use super::translate::{Options, PlanColumns, Translator, decoded, name_in};
+use crate::bind::names::quoted;
 use crate::catalog::format_named;
 use crate::dml::Matching;
 use crate::error::{Error, ErrorClass, Result};
@@ -133,6 +134,22 @@ impl TableOptions {
 }
 
 impl Translator<'_> {
+    /// A writer that creates a table passes over a temporary view of the same name.
+    fn stored_name(&self, written: &str) -> Result<Name> {
+        let name = self.name(written)?;
+        let home = if name.len() == 1 { self.draft.environment().catalogs.current.path() } else { Vec::new() };
+        Ok(home.iter().map(|level| quoted(level)).chain(name).collect())
+    }
+
+    fn check_location(&self, name: &[Ident], table: &Description, path: &str) -> Result<()> {
+        let absolute = |path: &str| self.draft.storage().absolute(path.trim_end_matches('/'));
+        if table.format.is_none() || absolute(path)? == absolute(&table.location)? {
+            return Ok(());
+        }
+        let cause = format!("table {} is at {}, and not at the path {path}", display_name(name), table.location);
+        Err(Error::of(ErrorClass::InvalidStatement, cause))
+    }
+
     fn take_overwrite_mode(&mut self, options: &mut Options) -> Result<bool> {
         let mode = options.take("partitionoverwritemode").or(options.take("overwrite-mode"));
         let is_dynamic = match mode.map(|own| own.to_lowercase()).as_deref() {
@@ -159,9 +176,10 @@ impl Translator<'_> {
         let is_saved_by_name =
             matches!(target, Some(SaveType::Path(_))) && format.is_some_and(|own| own.in_folder().is_none());
         let (name, location, by_position) = match target {
-            Some(SaveType::Table(own)) => {
-                (self.name(&own.table_name)?, path, own.save_method() == TableSaveMethod::InsertInto)
+            Some(SaveType::Table(own)) if own.save_method() == TableSaveMethod::InsertInto => {
+                (self.name(&own.table_name)?, path, true)
             }
+            Some(SaveType::Table(own)) => (self.stored_name(&own.table_name)?, path, false),
             Some(SaveType::Path(path)) if let Some(format) = format => (self.table_at(format, &path)?, None, false),
             Some(SaveType::Path(_)) if !write.clustering_columns.is_empty() => {
                 return Err(refused("clusterBy for plain files"));
@@ -181,13 +199,22 @@ impl Translator<'_> {
         let (options, query) = (TableOptions::of(options)?, self.datasets.add(rows));
         let old = self.draft.entry(&name).await?.map(|(_, table)| table);
         let overwrite = mode == SaveMode::Overwrite;
+        let is_partitioned = old.iter().flat_map(|table| &table.columns).any(|own| own.is_partition);
+        if overwrite && is_dynamic && options.replaces_schema && is_partitioned {
+            return Err(Error::invalid(
+                "overwriteSchema replaces all rows, so partitionOverwriteMode cannot be dynamic",
+            ));
+        }
+        if let (Some(table), Some(path), true) = (&old, &location, overwrite || mode == SaveMode::Append) {
+            self.check_location(&name, table, path)?;
+        }
         // A table that lives in its folder keeps its definition, as its own connector has it. Any other is replaced.
-        let keeps_definition = |table: &Description| {
-            let is_own = |own: &'static dyn crate::table::Format| {
-                own.in_folder().is_some() && format.is_none_or(|new| new.name() == own.name())
-            };
-            !options.replaces_schema && table.format.is_some_and(is_own)
+        let is_in_folder = |table: &Description| {
+            table
+                .format
+                .is_some_and(|own| own.in_folder().is_some() && format.is_none_or(|new| new.name() == own.name()))
         };
+        let keeps_definition = |table: &Description| !options.replaces_schema && is_in_folder(table);
         let is_insert = |table: &Description| {
             mode == SaveMode::Append || (overwrite && (options.replace_where.is_some() || keeps_definition(table)))
         };
@@ -201,12 +228,14 @@ impl Translator<'_> {
             return self.run(options.statement(Planned::Insert(insert))).await;
         }
         let identity = |source| PartitionTerm { term: Term { source, transform: Transform::Identity }, name: None };
+        let kept =
+            old.iter().filter(|table| overwrite && is_in_folder(table)).flat_map(|table| table.properties.clone());
         let mut create = CreateTable {
             or_replace: overwrite && old.is_some(),
             if_not_exists: mode == SaveMode::Ignore,
             partitioning: columns(&write.partitioning_columns).into_iter().map(identity).collect(),
             clustering: columns(&write.clustering_columns),
-            properties: options.properties.clone(),
+            properties: kept.chain(options.properties.clone()).collect(),
             location,
             ..CreateTable::named(name)
         };
@@ -215,7 +244,8 @@ impl Translator<'_> {
     }
 
     pub(super) async fn write_to(&mut self, write: proto::WriteOperationV2) -> Result<()> {
-        let (mode, name, rows) = (write.mode(), self.name(&write.table_name)?, self.relation(write.input).await?);
+        let (mode, name, rows) =
+            (write.mode(), self.stored_name(&write.table_name)?, self.relation(write.input).await?);
         let (options, query) = (TableOptions::of(Options::new(write.options))?, self.datasets.add(rows));
         if options.replace_where.is_some() {
             return Err(refused("replaceWhere in writeTo; use overwrite(condition)"));

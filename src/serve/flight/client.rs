@@ -12,10 +12,13 @@ use datafusion::common::ScalarValue;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use crate::error::{Error, ErrorClass, ErrorKind, Result};
+use crate::error::{Error, ErrorClass, ErrorKind, Result, task_failed};
 use crate::serve::work::Work;
 use crate::session::built::Draft;
 use crate::session::{Session, Statement, StatementHandle, StatementKind};
+use crate::syntax::statement::Command;
+
+const COOKIE_ADVICE: &str = "for ADBC, set adbc.flight.sql.rpc.with_cookie_middleware to true";
 
 /// Beyond this many, the oldest ticket is forgotten.
 const MAX_TICKETS: usize = 256;
@@ -52,7 +55,7 @@ pub(super) enum Answer {
 #[derive(Clone)]
 pub(super) struct Prepared {
     pub sql: Arc<str>,
-    pub transaction_id: Option<Bytes>,
+    pub needs_transaction: bool,
     /// A row for each run.
     pub parameters: Option<Arc<super::ingest::Parameters>>,
 }
@@ -83,23 +86,50 @@ impl Client {
     pub(super) fn check_transaction(&self, id: Option<&Bytes>) -> Result<()> {
         match id.filter(|id| !id.is_empty()) {
             Some(id) if self.state.lock().transaction_id.as_ref() != Some(id) || !self.session.is_in_transaction() => {
-                Err(out_of_order(
-                    "that transaction has ended, or was lost with its connection; none of it is committed",
-                ))
+                Err(out_of_order("that transaction has ended, or was lost with its connection"))
             }
             _ => Ok(()),
         }
     }
 
-    /// A driver keeps a transaction open all the time, and a transaction can change only rows. So a statement that defines
-    /// something runs by itself, provided that the transaction has no changes for it to miss.
+    /// A driver uses a prepared statement in its later transactions too, and does not say so.
+    pub(super) fn check_may_run(&self, prepared: &Prepared) -> Result<()> {
+        match prepared.needs_transaction && self.state.lock().transaction_id.is_none() {
+            true => Err(out_of_order("the statement was prepared in a transaction, and none is open now")),
+            false => Ok(()),
+        }
+    }
+
+    fn check_command(&self, statement: &Statement) -> Result<()> {
+        match statement.command() {
+            Some(Command::Commit | Command::Rollback) if self.state.lock().transaction_id.is_some() => {
+                Err(out_of_order("the driver has begun this transaction, so use its own commit or rollback"))
+            }
+            // The driver could connect again unnoticed. A later write would then commit by itself, or go to another table.
+            Some(Command::Begin | Command::Use(_) | Command::Set { .. } | Command::Attach { .. })
+                if !self.has_cookie.load(Ordering::Relaxed) =>
+            {
+                Err(Error::unsupported(format!(
+                    "BEGIN, USE, SET and ATTACH need a driver that keeps cookies; {COOKIE_ADVICE}"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A driver keeps a transaction open all the time, and a transaction can change only rows. So a statement that only
+    /// creates something runs by itself, provided that the transaction has no changes for it to miss.
     pub(super) async fn prepare_with(
         &self,
         prepare: impl Fn(Draft) -> BoxFuture<'static, Result<Statement>>,
     ) -> Result<Statement> {
         let error = match prepare(self.session.draft()).await {
             Err(error) if error.kind() == ErrorKind::Unsupported => error,
-            other => return other,
+            other => {
+                let writes = other.as_ref().is_ok_and(|statement| statement.writes().next().is_some());
+                self.state.lock().has_written_in_transaction |= writes;
+                return other;
+            }
         };
         let may_leave = {
             let state = self.state.lock();
@@ -109,8 +139,8 @@ impl Client {
             return Err(error);
         }
         match prepare(self.session.draft().outside_transaction()).await? {
-            statement if statement.kind() == StatementKind::Write && !statement.is_create_table_as() => Err(error),
-            statement => Ok(statement),
+            statement if statement.only_creates() => Ok(statement),
+            _ => Err(error.advising("or turn on the driver's autocommit")),
         }
     }
 
@@ -134,16 +164,9 @@ impl Client {
 
     /// Runs a statement to its end, and gives its result with the count of the rows that it changed.
     pub(super) async fn run(&self, statement: Statement) -> Result<(Vec<RecordBatch>, i64)> {
-        let (kind, was_in_transaction) = (statement.kind(), self.session.is_in_transaction());
-        if kind == StatementKind::Write && !statement.is_create_table_as() {
-            self.state.lock().has_written_in_transaction = true;
-        }
+        self.check_command(&statement)?;
+        let kind = statement.kind();
         let result = self.work.collect(statement).await?;
-        if !was_in_transaction && self.session.is_in_transaction() && !self.has_cookie.load(Ordering::Relaxed) {
-            // The driver could connect again unnoticed, and each later write would then commit by itself.
-            self.control("ROLLBACK").await?;
-            return Err(Error::unsupported("BEGIN needs a driver that keeps cookies; turn off its autocommit instead"));
-        }
         let count = affected_rows(kind, &result)?;
         Ok((result, count))
     }
@@ -176,20 +199,26 @@ impl Client {
         self.work.collect(self.session.prepare(sql).await?).await.map(drop)
     }
 
-    pub(super) async fn begin(&self) -> Result<Bytes> {
-        self.control("BEGIN").await?;
-        let (id, mut state) = (new_id(), self.state.lock());
-        state.transaction_id = Some(id.clone());
-        state.has_written_in_transaction = false;
-        Ok(id)
+    /// This and [`Client::end`] run on a task of their own. If they stopped halfway, the transaction would have no id.
+    pub(super) async fn begin(self: Arc<Self>) -> Result<Bytes> {
+        let begin = async move {
+            self.control("BEGIN").await?;
+            let (id, mut state) = (new_id(), self.state.lock());
+            state.transaction_id = Some(id.clone());
+            state.has_written_in_transaction = false;
+            Ok(id)
+        };
+        tokio::spawn(begin).await.map_err(task_failed)?
     }
 
-    pub(super) async fn end(&self, id: &Bytes, commits: bool) -> Result<()> {
-        if let Err(lost) = self.check_transaction(Some(id)) {
-            return if commits { Err(lost) } else { Ok(()) };
+    pub(super) async fn end(self: Arc<Self>, id: &Bytes, commits: bool) -> Result<()> {
+        if self.state.lock().transaction_id.take_if(|open| open == id).is_none() {
+            let cause =
+                "that transaction is not open; unless an earlier commit of it got through, none of it is committed";
+            return if commits { Err(out_of_order(cause)) } else { Ok(()) };
         }
-        self.state.lock().transaction_id = None;
-        self.control(if commits { "COMMIT" } else { "ROLLBACK" }).await
+        let end = async move { self.control(if commits { "COMMIT" } else { "ROLLBACK" }).await };
+        tokio::spawn(end).await.map_err(task_failed)?
     }
 
     /// Gives the ticket by which the answer can be fetched once.
@@ -205,7 +234,11 @@ impl Client {
 
     pub(super) fn fetch(&self, id: &[u8]) -> Result<Answer> {
         let answer = self.state.lock().tickets.iter_mut().find(|own| own.id == id).and_then(|own| own.answer.take());
-        answer.ok_or_else(|| Error::not_found("that ticket has been used or is too old; run the statement again"))
+        answer.ok_or_else(|| {
+            Error::not_found(format!(
+                "that ticket has been used, is too old, or is another session's; behind a proxy and {COOKIE_ADVICE}"
+            ))
+        })
     }
 
     /// Returns false if the ticket is not that of a query.
@@ -226,7 +259,11 @@ impl Client {
 
     pub(super) fn with_prepared<T>(&self, id: &Bytes, use_it: impl FnOnce(&mut Prepared) -> T) -> Result<T> {
         let used = self.state.lock().prepared.get_mut(id).map(use_it);
-        used.ok_or_else(|| Error::not_found("that prepared statement has been closed, or was lost with its connection"))
+        used.ok_or_else(|| {
+            Error::not_found(format!(
+                "that prepared statement is closed, or is another session's; behind a proxy and {COOKIE_ADVICE}"
+            ))
+        })
     }
 
     pub(super) fn close_prepared(&self, id: &Bytes) {

@@ -22,7 +22,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::client::{Answer, Prepared};
 use super::ingest::{Parameters, ingest};
-use super::{Client, Cookie, metadata};
+use super::{Client, SessionKey, metadata};
 use crate::catalog::User;
 use crate::error::{Error, ErrorClass, Result};
 use crate::serve::Shared;
@@ -35,11 +35,11 @@ type Reply<T> = Result<Response<T>, Status>;
 
 pub(super) struct Service(pub Arc<Shared>);
 
-/// Who has sent a request, and the id of the session that it is for.
-fn caller<T>(request: &Request<T>) -> Result<(&User, &Arc<Connection>, &str)> {
+/// Who has sent a request, and the session that it is for.
+fn caller<T>(request: &Request<T>) -> Result<(&User, &Arc<Connection>, &SessionKey)> {
     let all = request.extensions();
-    let (user, connection) = all.get().zip(all.get::<Arc<Connection>>()).ok_or_else(|| Error::internal("no user"))?;
-    Ok((user, connection, all.get::<Cookie>().map_or(&connection.id, |cookie| &cookie.0)))
+    let found = || Some((all.get()?, all.get()?, all.get()?));
+    found().ok_or_else(|| Error::internal("the request has no user"))
 }
 
 fn encoded(schema: &Schema) -> Result<Bytes> {
@@ -78,9 +78,11 @@ fn cancel(client: &Client, info: &FlightInfo) -> CancelStatus {
 impl Service {
     /// A session that has expired is not opened anew, since its client would not notice what it has lost.
     fn client<T>(&self, request: &Request<T>) -> Result<Arc<Client>, Status> {
-        let (user, connection, id) = caller(request).map_err(status_of)?;
+        let (user, connection, SessionKey { id, is_cookie }) = caller(request).map_err(status_of)?;
         let open = || {
-            if id != connection.id || connection.flight_users.lock().contains(&user.id) {
+            let is_lost =
+                if *id == connection.id { connection.flight_users.lock().contains(&user.id) } else { *is_cookie };
+            if is_lost {
                 return Err(Error::of(
                     ErrorClass::NotFound,
                     "the session has expired or has been closed; connect again",
@@ -88,18 +90,20 @@ impl Service {
             }
             let session = self.0.new_session(user, self.0.options.dialect)?;
             connection.flight_users.lock().insert(user.id.clone());
-            let (shared, user, connection) = (Arc::clone(&self.0), user.clone(), Arc::clone(connection));
-            tokio::spawn(async move {
-                connection.closed.cancelled().await;
-                if shared.flight.find(&user, &connection.id).is_some_and(|own| !own.has_cookie.load(Ordering::Relaxed))
-                {
-                    shared.flight.close(&user, &connection.id);
-                }
-            });
+            let (shared, user, closed) = (Arc::clone(&self.0), user.clone(), connection.closed.clone());
+            if *id == connection.id {
+                let id = id.clone();
+                tokio::spawn(async move {
+                    closed.cancelled().await;
+                    if shared.flight.find(&user, &id).is_some_and(|own| !own.has_cookie.load(Ordering::Relaxed)) {
+                        shared.flight.close(&user, &id);
+                    }
+                });
+            }
             Ok(Client::new(session, Arc::clone(&self.0.work)))
         };
         let client = self.0.flight.find_or_open(user, id, open).map_err(status_of)?;
-        client.has_cookie.fetch_or(request.extensions().get::<Cookie>().is_some(), Ordering::Relaxed);
+        client.has_cookie.fetch_or(*is_cookie, Ordering::Relaxed);
         Ok(client)
     }
 
@@ -131,6 +135,7 @@ impl FlightSqlService for Service {
         &self,
         request: Request<Streaming<HandshakeRequest>>,
     ) -> Reply<BoxStream<'static, Result<HandshakeResponse, Status>>> {
+        self.client(&request)?;
         let mut response = Response::new(stream::iter([Ok(HandshakeResponse::default())]).boxed());
         if let Some(bearer) =
             token_in(request.metadata().as_ref()).and_then(|token| format!("Bearer {token}").parse().ok())
@@ -159,7 +164,7 @@ impl FlightSqlService for Service {
     ) -> Reply<FlightInfo> {
         let answer = |client: Arc<Client>| async move {
             let prepared = client.with_prepared(&query.prepared_statement_handle, |own| own.clone())?;
-            client.check_transaction(prepared.transaction_id.as_ref())?;
+            client.check_may_run(&prepared)?;
             let values = match prepared.parameters.map(Parameters::rows) {
                 Some(rows) if rows.len() > 1 => return Err(Error::unsupported("a query takes one row of parameters")),
                 rows => rows.and_then(|mut rows| rows.next()).transpose()?.unwrap_or_default(),
@@ -309,7 +314,7 @@ impl FlightSqlService for Service {
         let run = async move {
             let prepared = client.with_prepared(&update.prepared_statement_handle, |own| own.clone())?;
             let values = Parameters::read(&client, request.into_inner()).await?;
-            client.check_transaction(prepared.transaction_id.as_ref())?;
+            client.check_may_run(&prepared)?;
             match values {
                 Some(values) => client.run_each(&prepared.sql, Arc::new(values).rows()).await,
                 None => client.run_each(&prepared.sql, std::iter::once(Ok(Vec::new()))).await,
@@ -335,7 +340,8 @@ impl FlightSqlService for Service {
                 Field::new(own.name(), known.map_or(DataType::Utf8, plain_type), true)
             };
             let parameters = Schema::new(statement.parameters().iter().map(field).collect::<Vec<_>>());
-            let prepared = Prepared { sql: query.query.into(), transaction_id: query.transaction_id, parameters: None };
+            let needs_transaction = query.transaction_id.is_some_and(|id| !id.is_empty());
+            let prepared = Prepared { sql: query.query.into(), needs_transaction, parameters: None };
             Ok(sql::ActionCreatePreparedStatementResult {
                 dataset_schema: encoded(&result)?,
                 parameter_schema: encoded(&parameters)?,
@@ -388,8 +394,8 @@ impl FlightSqlService for Service {
                 CancelFlightInfoResult::new(cancel(&*self.client(&request)?, &info)).encode_to_vec()
             }
             "CloseSession" => {
-                let (user, _, id) = caller(&request).map_err(status_of)?;
-                self.0.flight.close(user, id);
+                let (user, _, key) = caller(&request).map_err(status_of)?;
+                self.0.flight.close(user, &key.id);
                 // The crate lacks this reply. It has the same form, and 1 means closed.
                 CancelFlightInfoResult { status: 1 }.encode_to_vec()
             }

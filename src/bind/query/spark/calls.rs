@@ -77,6 +77,7 @@ impl Binder<'_> {
         let value = match (name, spark::find(name)) {
             (COLUMN_AT, _) => self.column_at(call),
             (WITH_FIELD | DROP_FIELD, _) => self.updated_struct(call),
+            ("monotonically_increasing_id", _) if self.has_sorted_input() => self.place_in_order(),
             ("window", _) => self.time_window(call).and_then(|window| self.with_type(window.column.into())),
             ("current_catalog", _) => Ok(Typed::text(self.tables.namespace.first().map_or("", String::as_str))),
             ("current_database" | "current_schema", _) => {

@@ -6,13 +6,12 @@ use datafusion::sql::sqlparser::ast::{self, Ident, SelectItem};
 
 use super::{check_are_distinct, is_visible, visible};
 use crate::bind::names::can_mean;
-use crate::bind::query::calls::{Call, plain_arguments, registered_name};
+use crate::bind::query::calls::{Call, registered_name};
 use crate::bind::query::scope::{Frame, Labelled, Visibility, choose};
-use crate::bind::query::select::unbracketed;
 use crate::bind::query::spark::calls::invalid;
 use crate::bind::query::{Binder, Relation};
 use crate::error::{Error, ErrorClass, Result};
-use crate::functions::spark::{self, Typed};
+use crate::functions::spark::Typed;
 use crate::syntax::dataset::{Item, Unpivot};
 
 fn is_named(own: &Labelled, name: &str) -> bool {
@@ -159,50 +158,6 @@ impl Binder<'_> {
                 value.type_name()
             ))),
         }
-    }
-
-    /// A struct of `members`, which is NULL where `old` is.
-    fn rebuilt(&self, old: Typed, members: Vec<(Option<String>, Typed)>) -> Result<Typed> {
-        self.apply("case when", [self.apply("isnotnull", [old])?, self.struct_of(members, "named_struct")?])
-    }
-
-    /// `Column.withField`, or without a value `Column.dropFields`.
-    pub(in crate::bind::query::spark) fn updated_struct(&mut self, call: &Call) -> Result<Typed> {
-        let arguments = plain_arguments(call.syntax).unwrap_or_default();
-        let [whole, path, rest @ ..] = &arguments[..] else { return Err(Error::internal("a field has no name")) };
-        let ast::Expr::CompoundIdentifier(path) = unbracketed(path) else {
-            return Err(Error::internal("a field has no name"));
-        };
-        let (whole, value) = (self.spark_expr(whole)?, rest.first().map(|value| self.spark_expr(value)).transpose()?);
-        self.with_field(whole, path, value)
-    }
-
-    fn with_field(&mut self, whole: Typed, path: &[Ident], value: Option<Typed>) -> Result<Typed> {
-        let ((DataType::Struct(fields), [name, deeper @ ..]), true) = ((&whole.ty, path), spark::has_fields(&whole.ty))
-        else {
-            return Err(Error::of(
-                ErrorClass::TypeMismatch,
-                format!("a value of type {} has no fields", whole.type_name()),
-            ));
-        };
-        let new = match deeper {
-            [] => value,
-            _ => Some(self.spark_member(whole.clone(), name).and_then(|inner| self.with_field(inner, deeper, value))?),
-        };
-        let (mut members, new) = (Vec::new(), new.map(|new| (Some(name.value.clone()), new)));
-        for field in fields {
-            members.extend(match can_mean(name, field.name()) {
-                true => new.clone(),
-                false => {
-                    Some((Some(field.name().clone()), self.spark_member(whole.clone(), &Ident::new(field.name()))?))
-                }
-            });
-        }
-        members.extend(new.filter(|_| !fields.iter().any(|field| can_mean(name, field.name()))));
-        if members.is_empty() {
-            return Err(invalid("a struct must keep at least one field".to_owned()));
-        }
-        self.rebuilt(whole, members)
     }
 
     pub(super) fn unpivoted_columns(&mut self, unpivot: &Unpivot) -> Result<()> {

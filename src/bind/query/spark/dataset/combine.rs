@@ -14,12 +14,6 @@ fn only_visible(rows: Relation) -> Relation {
 }
 
 impl Binder<'_> {
-    fn note_side(&mut self, last_step: Option<&Step>) {
-        if let Some(Step::Mark(plan_id)) = last_step {
-            self.spark_scope.marks.note_side(*plan_id);
-        }
-    }
-
     /// `last_step` is that of the left side.
     pub(super) fn joined_datasets(
         &mut self,
@@ -27,13 +21,14 @@ impl Binder<'_> {
         last_step: Option<&Step>,
         join: &Join,
     ) -> Result<Relation> {
-        self.note_side(last_step);
+        let left_mark = self.spark_scope.marks.made_by(last_step);
         let right = |binder: &mut Self| {
             let rows = match join.is_lateral {
                 true => binder.lateral(|binder| binder.dataset(&join.right))?,
                 false => binder.dataset(&join.right)?,
             };
-            binder.note_side(join.right.steps.last());
+            let marks = &mut binder.spark_scope.marks;
+            marks.sides = [left_mark, marks.made_by(join.right.steps.last())];
             Ok(rows)
         };
         self.join(left, right, join.kind, &join.constraint)

@@ -3,45 +3,56 @@
 //! The name is looked up among the columns that this DataFrame had, and the column must still be there. That tells the two
 //! sides of a join apart, even where they have the same names.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::common::Column;
 use datafusion::sql::sqlparser::ast::Ident;
 
 use super::visible;
-use crate::bind::query::Binder;
+use crate::bind::plans::{self, named, value_of};
 use crate::bind::query::scope::{Found, Frame, Labelled};
+use crate::bind::query::{Binder, Relation};
 use crate::error::{Error, ErrorClass, Result};
+use crate::syntax::dataset::Step;
 use crate::syntax::statement::display_name;
 
-/// By plan id. A DataFrame that a query uses twice has two marks.
-#[derive(Default)]
-pub(in crate::bind::query::spark) struct Marks(HashMap<i64, Vec<Mark>>);
+/// A plan id, and the place among its marks.
+pub(super) type MarkId = (i64, usize);
 
-struct Mark {
-    scope: Frame,
-    /// Whether the DataFrame was a whole side of a join. In `a.join(a.filter(...))`, that is the one that `a` means.
-    is_side: bool,
+#[derive(Default)]
+pub(in crate::bind::query::spark) struct Marks {
+    /// By plan id. A DataFrame that a query uses twice has two marks.
+    scopes: HashMap<i64, Vec<Frame>>,
+    /// The whole sides of the last join. In `a.join(a.filter(...))`, that is the one that `a` means.
+    pub(super) sides: [Option<MarkId>; 2],
 }
 
 impl Marks {
     pub(super) fn add(&mut self, plan_id: i64, columns: &[Labelled]) {
-        let scope = Frame { columns: columns.to_vec(), ..Frame::default() };
-        self.0.entry(plan_id).or_default().push(Mark { scope, is_side: false });
+        self.scopes.entry(plan_id).or_default().push(Frame { columns: columns.to_vec(), ..Frame::default() });
     }
 
-    /// For the DataFrame that was bound last.
-    pub(super) fn note_side(&mut self, plan_id: i64) {
-        if let Some(mark) = self.0.get_mut(&plan_id).and_then(|marks| marks.last_mut()) {
-            mark.is_side = true;
+    /// The mark that `step`, which was bound last, has made.
+    pub(super) fn made_by(&self, step: Option<&Step>) -> Option<MarkId> {
+        let Some(Step::Mark(plan_id)) = step else { return None };
+        Some((*plan_id, self.scopes.get(plan_id)?.len().checked_sub(1)?))
+    }
+
+    /// Those of `columns` that a mark has, if `step` can give them another name.
+    pub(super) fn among(&self, step: &Step, columns: &[Labelled]) -> Vec<Labelled> {
+        if !matches!(step, Step::Select(_) | Step::WithColumns(_) | Step::Rename(_) | Step::Names(_)) {
+            return Vec::new();
         }
+        let marked: HashSet<_> =
+            self.scopes.values().flatten().flat_map(|scope| &scope.columns).map(|own| &own.column).collect();
+        columns.iter().filter(|own| marked.contains(&own.column)).cloned().collect()
     }
 
     /// The columns of a set operation are still those of its left side.
     pub(super) fn follow(&mut self, old: &[Labelled], new: &[Labelled]) {
         let successors: HashMap<&Column, &Column> =
             old.iter().zip(new).map(|(old, new)| (&old.column, &new.column)).collect();
-        for own in self.0.values_mut().flatten().flat_map(|mark| &mut mark.scope.columns) {
+        for own in self.scopes.values_mut().flatten().flat_map(|scope| &mut scope.columns) {
             if let Some(successor) = successors.get(&own.column) {
                 own.column = Column::clone(successor);
             }
@@ -50,6 +61,20 @@ impl Marks {
 }
 
 impl Binder<'_> {
+    /// Under a new name, one of `marked` is another column, which its DataFrame does not have.
+    pub(super) fn with_own_columns(&mut self, mut rows: Relation, marked: &[Labelled]) -> Result<Relation> {
+        let labels: HashMap<_, _> = marked.iter().map(|own| (&own.column, &own.label)).collect();
+        let mut copies = Vec::new();
+        for own in &mut rows.columns {
+            if labels.get(&own.column).is_some_and(|old| !old.eq_ignore_ascii_case(&own.label)) {
+                let value = value_of(&own.column);
+                own.column = self.column_for(&own.label, &value)?;
+                copies.push(named(value, &own.column));
+            }
+        }
+        Ok(if copies.is_empty() { rows } else { Relation { plan: plans::extend(rows.plan, copies)?, ..rows } })
+    }
+
     /// What `look` finds in the one mark whose columns are in scope, and the depth of the frame that has them.
     fn in_marks<T>(
         &self,
@@ -58,8 +83,9 @@ impl Binder<'_> {
         look: impl Fn(&Frame) -> Result<Option<(Vec<Labelled>, T)>>,
     ) -> Result<(usize, Vec<Labelled>, T)> {
         let mut candidates = Vec::new();
-        for mark in self.spark_scope.marks.0.get(&plan_id).into_iter().flatten() {
-            candidates.extend(look(&mark.scope)?.map(|found| (mark.is_side, found)));
+        let marks = &self.spark_scope.marks;
+        for (place, scope) in marks.scopes.get(&plan_id).into_iter().flatten().enumerate() {
+            candidates.extend(look(scope)?.map(|found| (marks.sides.contains(&Some((plan_id, place))), found)));
         }
         let frames = self.frames.iter().enumerate().skip(self.spark_scope.hidden_frames());
         for (depth, frame) in frames.rev().filter(|(_, frame)| frame.is_visible()) {

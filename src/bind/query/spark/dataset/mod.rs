@@ -6,8 +6,10 @@
 mod aggregate;
 mod columns;
 mod combine;
+mod fields;
 mod marks;
 mod missing;
+mod order;
 mod rows;
 mod summary;
 
@@ -108,6 +110,9 @@ impl Binder<'_> {
         for (place, step) in dataset.steps.iter().enumerate() {
             let seen = rows.columns.iter().chain(&carried);
             let mut wanted: Vec<_> = seen.filter(|own| uses.is_after(place, own)).cloned().collect();
+            let order =
+                if matches!(step, Step::Filter(_) | Step::Sample(_)) { order_of(&rows.plan) } else { Vec::new() };
+            let marked = self.spark_scope.marks.among(step, &rows.columns);
             rows = match step {
                 Step::Filter(condition) => self.filtered(rows, &carried, condition)?,
                 Step::Sort(keys) => self.sorted(rows, &carried, keys)?,
@@ -122,6 +127,7 @@ impl Binder<'_> {
                 }
                 other => self.step(rows, other, &mut wanted)?,
             };
+            rows = self.with_own_columns(Relation { plan: order::in_order(rows.plan, order), ..rows }, &marked)?;
             carried = carried_by(&rows, wanted);
         }
         Ok(rows)
@@ -195,12 +201,16 @@ impl Binder<'_> {
             let frame = binder.frame()?;
             let keeps_rows = sets.is_none() && frame.definitions.columns(|kind| kind == Kind::Aggregate).is_empty();
             let all = frame.outputs.iter().chain(carried.iter().filter(|_| keeps_rows));
-            let columns = distinct(all.map(|own| &own.column));
+            // Any other window puts the rows in its own order.
+            let keeps_order =
+                frame.definitions.all.iter().all(|own| own.kind != Kind::Window || own.text == order::ROW_ID);
+            let order = if keeps_rows && keeps_order { frame.input_order.clone() } else { Vec::new() };
+            let columns = distinct(all.map(|own| &own.column).chain(order::key_columns(&order)));
             frame.read.extend(columns.iter().cloned());
             let windows = frame.definitions.columns(|kind| kind == Kind::Window);
             let plan = binder.group(rows.plan, sets, false)?;
             let plan = binder.provide(plan, windows, UNGROUPED)?;
-            binder.project(plan, &columns, UNGROUPED)
+            Ok(order::in_order(binder.project(plan, &columns, UNGROUPED)?, order))
         })?;
         Ok(Relation { plan, columns: frame.outputs })
     }
