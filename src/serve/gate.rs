@@ -15,6 +15,7 @@ use futures::{FutureExt, stream};
 use http::uri::Authority;
 use http::{HeaderMap, StatusCode, header};
 use http_body_util::BodyExt;
+use sha2::{Digest, Sha256};
 use tonic::{Code, Status};
 
 use super::listener::Connection;
@@ -78,14 +79,22 @@ fn is_from_this_machine(request: &Request) -> bool {
         && text(header::ORIGIN).is_none_or(is_own)
 }
 
+/// Tokens are compared by these, so that the time of a comparison tells nothing about them.
+pub(super) fn digest(token: &str) -> Vec<u8> {
+    Sha256::digest(token).to_vec()
+}
+
 async fn user_of(shared: &Shared, token: Option<String>, is_local: bool) -> Result<User, Status> {
+    let administrator = User { name: "admin".to_owned(), id: String::new(), is_admin: true, created_ms: 0 };
     if shared.options.no_auth {
-        let administrator = User { name: "admin".to_owned(), id: String::new(), is_admin: true, created_ms: 0 };
         let refusal =
             || Status::permission_denied("without tokens, the server answers only as localhost and to no web page");
         return is_local.then_some(administrator).ok_or_else(refusal);
     }
     let token = token.ok_or_else(|| Status::unauthenticated("the request has no token; see CREATE TOKEN"))?;
+    if shared.own_token.lock().as_ref().is_some_and(|own| *own == digest(&token)) {
+        return Ok(administrator);
+    }
     let holder = async { shared.engine.main().accounts()?.holder_of(&token).await };
     match holder.await {
         Ok(Some(user)) if user.is_admin => Ok(user),

@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::routing::get;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::listener::Listener;
@@ -81,6 +82,8 @@ struct Shared {
     options: ServerOptions,
     work: Arc<Work>,
     metrics: Metrics,
+    /// The digest of the token that [`Server::own_token`] gave last.
+    own_token: Mutex<Option<Vec<u8>>>,
     connect: Sessions<connect::Client>,
     flight: Sessions<flight::Client>,
 }
@@ -145,13 +148,21 @@ impl Server {
         let listener = engine.spawn(async move { Listener::bind(&own).await }).await.map_err(task_failed)??;
         let work = Arc::new(Work::new(options.max_running.into(), options.max_waiting.into()));
         let (connect, flight) = (Sessions::default(), Sessions::default());
-        let shared = Shared { engine, options, work, metrics: Metrics::default(), connect, flight };
+        let shared =
+            Shared { engine, options, work, metrics: Metrics::default(), own_token: Mutex::default(), connect, flight };
         Ok(Self { shared: Arc::new(shared), listener })
     }
 
     /// The address that it listens on.
     pub fn address(&self) -> SocketAddr {
         self.listener.address
+    }
+
+    /// Makes an administrator's token that only this server takes, and that is stored nowhere. It replaces an earlier one.
+    pub fn own_token(&self) -> String {
+        let token: String = rand::random::<[u8; 32]>().iter().map(|byte| format!("{byte:02x}")).collect();
+        *self.shared.own_token.lock() = Some(gate::digest(&token));
+        token
     }
 
     /// Serves on the engine's threads until `stop` ends. It then takes no more work, cancels the queries, and waits for

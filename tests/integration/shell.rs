@@ -67,6 +67,58 @@ fn each_format_tells_null_from_the_empty_string() {
 }
 
 #[test]
+fn values_of_several_lines_are_shown_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let shown = |format| run(folder.path(), &["--format", format, "-c", "SELECT 'a\nbc' AS text, NULL::int AS n"]).1;
+    assert!(
+        shown("table").ends_with("│ a↵     │ NULL │\n│ bc     │      │\n└────────┴──────┘\n"),
+        "{}",
+        shown("table")
+    );
+    assert_eq!(shown("vertical"), "── row 1 ──\ntext │ a\n     │ bc\nn    │ NULL\n");
+}
+
+#[test]
+fn output_sends_every_row_to_a_file_until_it_is_ended() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = ".output 'my rows.txt'\nFROM range(100);\n.mode csv\nSELECT 1 AS a;\n.output\nSELECT 2 AS b;";
+    assert_eq!(run(folder.path(), &["-c", script]), (0, "b\n2\n".to_owned(), String::new()));
+    let written = std::fs::read_to_string(folder.path().join("my rows.txt")).unwrap();
+    assert!(written.contains(" 50 │") && written.ends_with("100 rows\na\n1\n"), "{written}");
+    assert!(run(folder.path(), &["-c", ".output absent/rows.txt"]).2.contains("cannot write absent/rows.txt"));
+}
+
+#[test]
+fn summarize_describes_each_column_of_a_table_or_a_query() {
+    let folder = tempfile::tempdir().unwrap();
+    let create = "CREATE TABLE from_2026 AS SELECT * FROM (VALUES (2, 'b', [1]), (2, 'a', NULL), (NULL, 'a', NULL)) v(n, \"it's\", l)";
+    assert_eq!(run(folder.path(), &["-c", create]).0, 0);
+    let expected = "column_name,column_type,min,max,approx_unique,avg,std,q25,q50,q75,count,nulls\n\
+        n,bigint,2,2,1,2.0,0.0,2.0,2.0,2.0,2,1\nit's,string,a,b,2,,,,,,3,0\nl,array<bigint>,,,,,,,,,1,2\n";
+    for dialect in ["datafusion", "spark"] {
+        for statement in ["SUMMARIZE from_2026", "summarize SELECT * FROM from_2026 -- all"] {
+            let result = run(folder.path(), &["--dialect", dialect, "--format", "csv", "-c", statement]);
+            assert_eq!(result, (0, expected.to_owned(), String::new()));
+        }
+    }
+    assert!(run(folder.path(), &["-c", "SUMMARIZE absent"]).2.contains("absent does not exist"));
+}
+
+#[test]
+fn explain_analyze_opens_with_a_short_tree() {
+    let folder = tempfile::tempdir().unwrap();
+    run(
+        folder.path(),
+        &["-c", "CREATE TABLE t PARTITIONED BY (p) AS SELECT value AS v, value % 3 AS p FROM range(99)"],
+    );
+    let shown = run(folder.path(), &["-c", "EXPLAIN ANALYZE SELECT v + 1 FROM t WHERE p = 1 ORDER BY v DESC"]).1;
+    let tree: Vec<_> = shown.lines().take_while(|line| !line.is_empty()).collect();
+    let [headings, sort, scan] = tree[..] else { panic!("{shown}") };
+    assert!(headings.starts_with("operator") && sort.starts_with("Sort ") && sort.ends_with(" 33"), "{shown}");
+    assert!(scan.starts_with("  Scan main.default.t ") && scan.ends_with("33  1 of 3 files"), "{shown}");
+}
+
+#[test]
 fn scripts_run_in_order_and_stop_at_the_first_error() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(

@@ -29,6 +29,7 @@ impl Terminal {
         command.env("TERM", "xterm");
         command.env("NO_COLOR", no_color);
         command.env("XDG_STATE_HOME", lake.folder.join("state"));
+        command.env("VISUAL", "sed -i s/40/41/");
         command.env_remove("NUNATAK_HISTORY");
         let child = pty.slave.spawn_command(command).unwrap();
         let screen = Arc::new(Mutex::new(vt100::Parser::new(80.try_into().unwrap(), cols.try_into().unwrap(), 0)));
@@ -137,6 +138,17 @@ fn statements_are_edited_over_several_lines_and_recalled_later() {
     assert!(terminal.enter(&format!("{CTRL_R}400")).contains("402"));
     terminal.press(".quit\r");
     assert!(terminal.child.wait().unwrap().success());
+}
+
+#[test]
+fn the_editors_text_comes_back_to_the_prompt() {
+    let lake = Lake::new();
+    let mut terminal = Terminal::open(&lake, 80, "");
+    terminal.enter("SELECT 40 + 2 AS n;");
+    terminal.press(".edit\r");
+    terminal.wait("the edited statement", |text| text.contains("SELECT 41 + 2 AS n;"));
+    terminal.press("\r");
+    terminal.wait("its result", |text| text.contains("│     43 │"));
 }
 
 #[test]

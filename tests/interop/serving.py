@@ -48,7 +48,9 @@ class Server:
     def get(self, path, headers=None):
         """The status and the text."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
-        connection.request("GET", path, headers={"Authorization": f"Bearer {self.token}"} if headers is None else headers)
+        connection.request(
+            "GET", path, headers={"Authorization": f"Bearer {self.token}"} if headers is None else headers
+        )
         reply = connection.getresponse()
         return reply.status, reply.read().decode()
 

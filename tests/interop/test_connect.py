@@ -88,7 +88,10 @@ def test_partition_transforms_and_time_travel(ours, name):
     assert ours.table(f"{name}.partitions").select("partition.*").columns == ["at_day", "id_bucket"]
     snapshot = ours.table(f"{name}.snapshots").first().snapshot_id
     first.write.format("iceberg").mode("append").save(name)
-    assert [ours.read.option("snapshot-id", snapshot).table(name).count(), ours.read.format("iceberg").load(name).count()] == [1, 2]
+    assert [
+        ours.read.option("snapshot-id", snapshot).table(name).count(),
+        ours.read.format("iceberg").load(name).count(),
+    ] == [1, 2]
 
 
 def test_spark_reads_a_delta_folder_and_its_feed_as_we_do(ours, spark, root):
@@ -113,7 +116,10 @@ def test_spark_reads_the_files_that_we_write_in_each_mode(ours, spark, root, kin
         return frame.write.format(kind).options(**options).mode(mode).partitionBy("part")
 
     def found():
-        mine, theirs = (rows(own.read.format(kind).options(**options).schema(schema).load(str(root))) for own in (ours, spark.session))
+        mine, theirs = (
+            rows(own.read.format(kind).options(**options).schema(schema).load(str(root)))
+            for own in (ours, spark.session)
+        )
         assert mine == theirs
         return mine
 
@@ -142,7 +148,11 @@ def test_overwriting_files_spares_a_table(ours, server, root):
 def test_the_arguments_of_sql_stay_values_and_belong_to_their_own_query(ours):
     first = ours.sql("SELECT :a + 1 AS n, :t AS t", args={"a": 2, "t": "'; --"})
     second = ours.sql("SELECT ? AS n, ? AS t", args=[7, None])
-    assert rows(first.union(second).union(ours.sql("SELECT :a, 'x'", args={"a": 9}))) == [(3, "'; --"), (7, None), (9, "x")]
+    assert rows(first.union(second).union(ours.sql("SELECT :a, 'x'", args={"a": 9}))) == [
+        (3, "'; --"),
+        (7, None),
+        (9, "x"),
+    ]
 
 
 def test_a_view_can_be_replaced_by_a_dataframe_that_reads_it(ours):
@@ -189,11 +199,27 @@ def test_long_chains_run_and_too_large_a_plan_is_refused(ours):
         (errors.ParseException, "PARSE_SYNTAX_ERROR", lambda spark: spark.sql("SELEC 1")),
         (errors.AnalysisException, "TABLE_OR_VIEW_NOT_FOUND", lambda spark: spark.sql("SELECT * FROM absent")),
         (errors.ArithmeticException, "DIVIDE_BY_ZERO", lambda spark: spark.range(1).select(1 / F.col("id")).collect()),
-        (errors.NumberFormatException, "CAST_INVALID_INPUT", lambda spark: spark.sql("SELECT int('é' || repeat('x', 99999))").show()),
+        (
+            errors.NumberFormatException,
+            "CAST_INVALID_INPUT",
+            lambda spark: spark.sql("SELECT int('é' || repeat('x', 99999))").show(),
+        ),
         (errors.SparkRuntimeException, "éé", lambda spark: spark.sql("SELECT raise_error(repeat('é', 99999))").show()),
-        (errors.UnsupportedOperationException, "Python UDFs", lambda spark: spark.range(1).select(F.udf(str)("id")).show()),
-        (errors.UnsupportedOperationException, "streaming", lambda spark: spark.readStream.format("rate").load().show()),
-        (errors.UnsupportedOperationException, "change answers", lambda spark: spark.conf.set("spark.sql.caseSensitive", True)),
+        (
+            errors.UnsupportedOperationException,
+            "Python UDFs",
+            lambda spark: spark.range(1).select(F.udf(str)("id")).show(),
+        ),
+        (
+            errors.UnsupportedOperationException,
+            "streaming",
+            lambda spark: spark.readStream.format("rate").load().show(),
+        ),
+        (
+            errors.UnsupportedOperationException,
+            "change answers",
+            lambda spark: spark.conf.set("spark.sql.caseSensitive", True),
+        ),
     ],
 )
 def test_an_error_is_of_pysparks_own_class(ours, exception, text, call):
@@ -225,7 +251,11 @@ def fragile_link(port):
     def accept():
         with suppress(OSError):
             while True:
-                client, server, is_armed = listener.accept()[0], socket.create_connection(("127.0.0.1", port)), threading.Event()
+                client, server, is_armed = (
+                    listener.accept()[0],
+                    socket.create_connection(("127.0.0.1", port)),
+                    threading.Event(),
+                )
                 for ends in [(client, server, is_armed, True), (server, client, is_armed, False)]:
                     threading.Thread(target=relay, args=ends, daemon=True).start()
 
@@ -260,3 +290,33 @@ def test_writes_that_conflict_run_again_from_their_plans(server, ours, name, usi
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(add, range(12)))
     assert rows(ours.table(name)) == [(1, 12)]
+
+
+def test_overwriting_a_delta_tables_schema_keeps_its_properties_and_its_place(ours, name, root):
+    ours.sql(f"CREATE TABLE {name} (id long, part string) USING delta PARTITIONED BY (part) TBLPROPERTIES (team = 'a')")
+    pairs(ours, (1, "a")).write.insertInto(name)
+
+    def writer():
+        return ours.range(2).write.format("delta").mode("overwrite").option("overwriteSchema", True)
+
+    with pytest.raises(errors.PySparkException, match="cannot be dynamic"):
+        writer().option("partitionOverwriteMode", "dynamic").saveAsTable(name)
+    with pytest.raises(errors.PySparkException, match="and not at the path"):
+        writer().option("path", str(root)).saveAsTable(name)
+    assert rows(ours.table(name)) == [(1, "a")]
+    writer().saveAsTable(name)
+    assert rows(ours.table(name)) == [(0,), (1,)]
+    assert ("team", "a") in rows(ours.sql(f"SHOW TBLPROPERTIES {name}"))
+
+
+def test_spark_reads_the_columns_of_a_folder_without_rows(ours, spark, root):
+    pairs(ours).write.parquet(str(root))
+    assert spark.session.read.parquet(str(root)).dtypes == [("id", "bigint"), ("part", "string")]
+
+
+def test_a_view_and_a_table_may_share_a_name(ours, name):
+    ours.range(1).createTempView(name)
+    ours.range(5, 6).write.saveAsTable(name)
+    ours.catalog.dropTempView(name)
+    ours.table(name).selectExpr("id + 1 AS id").createTempView(name)
+    assert rows(ours.table(name)) == [(6,)]

@@ -15,13 +15,22 @@ pytestmark = pytest.mark.parametrize("using", ["iceberg", "delta"])
 def run(server, folder, program, *arguments, **variables):
     variables |= {"SPARK_REMOTE": server.url(), "DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
     command = [Path(os.environ["INTEROP_DBT"]) / "bin" / program, *arguments]
-    result = subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=900)
+    result = subprocess.run(
+        command, cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=900
+    )
     assert result.returncode == 0, result.stdout[-20_000:] + result.stderr[-5_000:]
     return result.stdout
 
 
 def test_dbts_basic_suite(server, tmp_path, using):
-    suite = ["-q", "-p", "dbt.tests.fixtures.project", "--basetemp", tmp_path / "projects", ROOT / "tests/dbt/basic_suite.py"]
+    suite = [
+        "-q",
+        "-p",
+        "dbt.tests.fixtures.project",
+        "--basetemp",
+        tmp_path / "projects",
+        ROOT / "tests/dbt/basic_suite.py",
+    ]
     assert "10 passed" in run(server, tmp_path, "pytest", *suite, TABLE_FORMAT=using)
 
 

@@ -127,7 +127,9 @@ def test_a_query_can_be_cancelled(server, cursor):
 
 
 def test_a_tool_can_fill_its_tree(server):
-    server.shell.sql("CREATE NAMESPACE tree", "CREATE TABLE tree.t (id INT, s STRING)", "CREATE VIEW tree.v AS SELECT 1 AS n")
+    server.shell.sql(
+        "CREATE NAMESPACE tree", "CREATE TABLE tree.t (id INT, s STRING)", "CREATE VIEW tree.v AS SELECT 1 AS n"
+    )
     with server.adbc() as link:
         (catalog,) = link.adbc_get_objects(db_schema_filter="tr%").read_all().to_pylist()
         (schema,) = catalog["catalog_db_schemas"]

@@ -91,7 +91,9 @@ def test_a_session_belongs_to_its_user(server):
 )
 def test_an_unsafe_start_is_refused(tmp_path, options, cause):
     """The address is one that no machine has, and the refusal comes before it would be bound."""
-    result = subprocess.run([os.environ["NUNATAK"], "serve", tmp_path, *options], capture_output=True, text=True, timeout=60)
+    result = subprocess.run(
+        [os.environ["NUNATAK"], "serve", tmp_path, *options], capture_output=True, text=True, timeout=60
+    )
     assert result.returncode == 1
     assert cause in result.stderr
 
@@ -108,12 +110,17 @@ def test_tls(tmp_path):
     make = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     with serve(tmp_path, "--tls-cert", certificate, "--tls-key", key) as server:
-        https = http.client.HTTPSConnection("127.0.0.1", server.port, context=ssl.create_default_context(cafile=certificate))
+        https = http.client.HTTPSConnection(
+            "127.0.0.1", server.port, context=ssl.create_default_context(cafile=certificate)
+        )
         https.request("GET", "/health")
         assert https.getresponse().read() == b"ok\n"
         login = {"username": "anyone", "password": server.token}
         login["adbc.flight.sql.client_option.tls_root_certs"] = certificate.read_text()
-        with adbc_driver_flightsql.dbapi.connect(f"grpc+tls://127.0.0.1:{server.port}", login) as link, link.cursor() as cursor:
+        with (
+            adbc_driver_flightsql.dbapi.connect(f"grpc+tls://127.0.0.1:{server.port}", login) as link,
+            link.cursor() as cursor,
+        ):
             cursor.execute("SELECT 41 + 1")
             assert cursor.fetchall() == [(42,)]
         with pytest.raises((http.client.HTTPException, ConnectionError)):
@@ -162,7 +169,8 @@ def test_statements_wait_in_a_bounded_queue(tmp_path):
 
 
 CLIENTS = {
-    "connect": "from pyspark.sql import SparkSession as S; S.builder.remote({url!r}).getOrCreate().sql({sql!r}).collect()",
+    "connect": "from pyspark.sql import SparkSession as S; "
+    "S.builder.remote({url!r}).getOrCreate().sql({sql!r}).collect()",
     "flight": "import adbc_driver_flightsql.dbapi as d; c = d.connect('grpc://127.0.0.1:{port}', "
     "{{'username': '', 'password': {token!r}}}).cursor(); c.execute({sql!r}); c.fetchall()",
 }

@@ -236,8 +236,8 @@ pub enum Script {
 
 impl Arguments {
     /// Exits with code 2 on wrong usage.
-    pub fn read() -> Self {
-        let matches = Self::command().get_matches();
+    pub fn read(words: impl IntoIterator<Item = std::ffi::OsString>) -> Self {
+        let matches = Self::command().get_matches_from(words);
         let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         if let Some(word) = RESERVED.iter().find(|word| arguments.warehouse.as_os_str() == **word) {
             Self::command()

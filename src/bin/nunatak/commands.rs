@@ -1,5 +1,6 @@
 //! Dot commands.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -13,12 +14,14 @@ use crate::stop::Stop;
 use crate::{pictures, query};
 
 /// Each with its argument and what it does.
-pub const COMMANDS: [(&str, &str, &str); 10] = [
+pub const COMMANDS: [(&str, &str, &str); 12] = [
+    (".edit", "", "At the prompt, open the last statement in your editor"),
     (".help", "", "Show this"),
     (".history", "TABLE", "Draw a table's snapshots, branches and tags"),
     (".layout", "TABLE", "Draw each partition's files, size and deleted share"),
     (".maxrows", "[N|all]", "Set how many rows a table or a picture shows"),
-    (".mode", "[FORMAT]", "Print as table, csv, tsv, json, ndjson or markdown"),
+    (".mode", "[FORMAT]", "Print as table, vertical, csv, tsv, json, ndjson or markdown"),
+    (".output", "[FILE]", "Write results to a file, or to the screen again"),
     (".quit", "", "Leave; so does Ctrl-D"),
     (".read", "FILE", "Run a script"),
     (".schema", "[TABLE]", "Describe a table, or all in the current namespace"),
@@ -35,10 +38,19 @@ fn say(text: &str) -> Result<(), Stop> {
 }
 
 impl Shell {
+    /// For what belongs with the results.
+    fn show(&self, text: &str) -> Result<(), Stop> {
+        self.output.as_ref().map_or_else(|| say(text), |mut file| Ok(writeln!(file, "{text}")?))
+    }
+
     pub async fn run_command(&mut self, line: &str) -> Result<(), Stop> {
         let line = line.trim_end_matches([';', ' ']);
         let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        let (name, argument, screen) = (name.to_ascii_lowercase(), argument.trim(), Screen::stdout());
+        let (name, argument, screen) = (
+            name.to_ascii_lowercase(),
+            argument.trim(),
+            if self.output.is_some() { Screen::FILE } else { Screen::stdout() },
+        );
         let unquoted = ['\'', '"']
             .iter()
             .find_map(|quote| argument.strip_prefix(*quote)?.strip_suffix(*quote))
@@ -52,6 +64,11 @@ impl Shell {
             }
             (".quit" | ".exit", "") => return Err(Stop::Quit),
             (".read", path) if !path.is_empty() => self.run_file(Path::new(unquoted)).await?,
+            (".output", "" | "stdout") => self.output = None,
+            (".output", _) => {
+                let failed = |error| Stop::because(format!("cannot write {unquoted}: {error}"));
+                self.output = Some(File::create(unquoted).map_err(failed)?);
+            }
             (".mode", "") => say(&self.format.to_string())?,
             (".mode", format) if let Ok(format) = Format::from_str(format, true) => self.format = format,
             (".timer", "") => say(if self.timing { "on" } else { "off" })?,
@@ -63,7 +80,7 @@ impl Shell {
             (".tables", _) => self.list_tables(unquoted).await?,
             (".schema", "") => {
                 for table in query::column(&self.session, "SHOW TABLES", 1).await? {
-                    say(&screen.paint(BOLD, &escaped(&table)))?;
+                    self.show(&screen.paint(BOLD, &escaped(&table)))?;
                     self.run_statement(&format!("DESCRIBE TABLE `{}`", table.replace('`', "``"))).await?;
                 }
             }
@@ -72,11 +89,12 @@ impl Shell {
             }
             (".history", table) if !table.is_empty() => {
                 let picture = pictures::history(&self.session, argument, screen, self.max_rows);
-                say(&self.signals.unless_signalled(picture).await??)?;
+                let picture = self.signals.unless_signalled(picture).await??;
+                self.show(&picture)?;
             }
             (".layout", table) if !table.is_empty() => {
                 let partitions = self.signals.unless_signalled(self.session.layout(argument)).await??;
-                say(&pictures::layout(&partitions, screen, self.max_rows))?;
+                self.show(&pictures::layout(&partitions, screen, self.max_rows))?;
             }
             (name, _) => return Err(Stop::because(misuse(name))),
         }

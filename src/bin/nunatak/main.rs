@@ -1,26 +1,28 @@
-//! The Nunatak shell.
+//! The Nunatak shell. The Python package compiles this file too, as a module, for the command that it installs.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod arguments;
-mod commands;
+pub(crate) mod arguments;
+pub(crate) mod commands;
 #[cfg(feature = "distributed")]
-mod daemon;
-mod lexer;
-mod output;
-mod pictures;
-mod progress;
-mod prompt;
-mod query;
-mod screen;
-mod script;
+pub(crate) mod daemon;
+pub(crate) mod lexer;
+pub(crate) mod output;
+pub(crate) mod pictures;
+pub(crate) mod progress;
+pub(crate) mod prompt;
+pub(crate) mod query;
+pub(crate) mod screen;
+pub(crate) mod script;
 #[cfg(feature = "serve")]
-mod serve;
-mod shell;
-mod signals;
-mod stop;
-mod test;
+pub(crate) mod serve;
+pub(crate) mod shell;
+pub(crate) mod signals;
+pub(crate) mod stop;
+pub(crate) mod summarize;
+pub(crate) mod test;
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -69,15 +71,20 @@ fn show_warnings(subcommand: Option<&Subcommand>) {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::read();
+    exit_code_of(std::env::args_os()).into()
+}
+
+/// Runs a command line, whose first word names the program.
+pub(crate) fn exit_code_of(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments = Arguments::read(words);
     show_warnings(arguments.subcommand.as_ref());
     // A write to many partitions is faster with more files open. If this fails, it keeps within the limit that there is.
     let _ = rlimit::increase_nofile_limit(MAX_OPEN_FILES);
     match start(arguments) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         Err(stop) => {
             stop.report();
-            stop.exit_code().into()
+            stop.exit_code()
         }
     }
 }
@@ -122,6 +129,7 @@ async fn run(mut arguments: Arguments) -> Result<(), Stop> {
     let mut shell = Shell {
         session: Arc::new(open_session(&arguments)?),
         format: arguments.format,
+        output: None,
         max_rows: DEFAULT_MAX_ROWS,
         timing: arguments.timing,
         signals: Signals::listen()?,

@@ -24,6 +24,8 @@ pub struct Screen {
 }
 
 impl Screen {
+    pub const FILE: Self = Self { width: usize::MAX, is_terminal: false, has_colour: false };
+
     pub fn stdout() -> Self {
         Self::new(io::stdout().is_terminal(), terminal_size::terminal_size_of(io::stdout()))
     }

@@ -1,6 +1,7 @@
 //! Runs scripts and their statements.
 
-use std::io::{self, BufWriter};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::task::Poll;
@@ -9,13 +10,13 @@ use std::time::{Duration, Instant};
 use futures::TryStreamExt;
 use nunatak::{CommitStatus, Session, Statement, StatementHandle, StatementKind};
 
-use crate::lexer;
 use crate::output::{Format, Printer};
 use crate::progress::Progress;
 use crate::screen::Screen;
 use crate::script::Script;
 use crate::signals::Signals;
 use crate::stop::{Stop, note};
+use crate::{lexer, summarize};
 
 const MAX_READ_DEPTH: usize = 16;
 /// A statement that is deep in planning cannot stop at once.
@@ -26,6 +27,8 @@ const WAIT_FOR_CLEANUP: Duration = Duration::from_secs(5);
 pub struct Shell {
     pub session: Arc<Session>,
     pub format: Format,
+    /// Where results go, if not to standard output.
+    pub output: Option<File>,
     pub max_rows: usize,
     pub timing: bool,
     pub signals: Signals,
@@ -93,9 +96,18 @@ impl Shell {
         // A list of names is no use with its middle cut out.
         let first = lexer::first_token(statement).map_or("", |bytes| &statement[bytes]);
         let is_listing = ["show", "describe", "desc"].iter().any(|word| first.eq_ignore_ascii_case(word));
-        let max_rows = if is_listing { usize::MAX } else { self.max_rows };
+        let summarized = summarize::source(statement);
+        let max_rows =
+            if is_listing || summarized.is_some() || self.output.is_some() { usize::MAX } else { self.max_rows };
 
-        let prepared = self.signals.unless_signalled(self.session.prepare(statement)).await;
+        let session = &self.session;
+        let preparing = async {
+            match summarized {
+                Some(source) => session.prepare(&summarize::query(session, &source).await?).await,
+                None => session.prepare(statement).await,
+            }
+        };
+        let prepared = self.signals.unless_signalled(preparing).await;
         let prepared = prepared.inspect_err(|_| {
             progress.end();
             note("Cancelled.");
@@ -103,7 +115,7 @@ impl Shell {
         let (handle, kind) = (prepared.handle(), prepared.kind());
         progress.watch(prepared.handle());
 
-        let mut printing = Box::pin(print(prepared, self.format, max_rows, &progress));
+        let mut printing = Box::pin(print(prepared, self.output.as_ref(), self.format, max_rows, &progress));
         let result = match self.signals.unless_signalled(&mut printing).await {
             Ok(result) => result,
             Err(signal) => return Err(interrupt(&handle, printing, &progress).await.err().unwrap_or(signal)),
@@ -160,13 +172,22 @@ async fn interrupt(handle: &StatementHandle, running: impl Future, progress: &Pr
     Ok(())
 }
 
-async fn print(statement: Statement, format: Format, max_rows: usize, progress: &Progress) -> Result<(), Stop> {
+async fn print(
+    statement: Statement,
+    file: Option<&File>,
+    format: Format,
+    max_rows: usize,
+    progress: &Progress,
+) -> Result<(), Stop> {
     let mut batches = statement.execute().await?;
     if batches.schema().fields().is_empty() {
         return Ok(());
     }
-    let screen = Screen::stdout();
-    let mut printer = Printer::new(BufWriter::new(io::stdout()), format, batches.schema(), screen, max_rows);
+    let (output, screen): (Box<dyn Write>, _) = match file {
+        Some(file) => (Box::new(file), Screen::FILE),
+        None => (Box::new(io::stdout()), Screen::stdout()),
+    };
+    let mut printer = Printer::new(BufWriter::new(output), format, batches.schema(), screen, max_rows);
     while let Some(batch) = batches.try_next().await? {
         if screen.is_terminal && format != Format::Table && batch.num_rows() > 0 {
             progress.end();

@@ -1,7 +1,9 @@
 //! Prints results.
 
 mod lines;
+mod profile;
 mod table;
+mod vertical;
 
 use std::fmt;
 use std::io::{self, Write};
@@ -12,11 +14,13 @@ use nunatak::datafusion::arrow::datatypes::SchemaRef;
 
 use self::lines::Lines;
 use self::table::Table;
+use self::vertical::Vertical;
 use crate::screen::{Defanged, Screen};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Table,
+    Vertical,
     Csv,
     Tsv,
     Json,
@@ -33,6 +37,7 @@ impl fmt::Display for Format {
 /// Prints one result, in constant memory unless a table must show every row.
 pub enum Printer<W> {
     Table(Table, W),
+    Vertical(Vertical<W>),
     Lines(Lines<Defanged<W>>),
 }
 
@@ -40,6 +45,7 @@ impl<W: Write> Printer<W> {
     pub fn new(output: W, format: Format, schema: SchemaRef, screen: Screen, max_rows: usize) -> Self {
         match format {
             Format::Table => Self::Table(Table::new(schema, screen, max_rows), output),
+            Format::Vertical => Self::Vertical(Vertical::new(output, &schema, screen)),
             _ => Self::Lines(Lines::new(Defanged { output, is_terminal: screen.is_terminal }, format, schema)),
         }
     }
@@ -49,6 +55,7 @@ impl<W: Write> Printer<W> {
         match self {
             _ if batch.num_rows() == 0 => Ok(()),
             Self::Table(table, _) => table.add(batch).map_err(unprintable),
+            Self::Vertical(records) => records.print(batch),
             Self::Lines(lines) => lines.print(batch),
         }
     }
@@ -59,6 +66,7 @@ impl<W: Write> Printer<W> {
                 table.lines().map_err(unprintable)?.iter().try_for_each(|line| writeln!(output, "{line}"))?;
                 output.flush()
             }
+            Self::Vertical(records) => records.finish(),
             Self::Lines(lines) => lines.finish(),
         }
     }

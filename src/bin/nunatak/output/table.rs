@@ -9,6 +9,7 @@ use nunatak::datafusion::arrow::array::RecordBatch;
 use nunatak::datafusion::arrow::datatypes::SchemaRef;
 use nunatak::display::type_name;
 
+use super::profile;
 use crate::query::{Row, cells};
 use crate::screen::{BOLD, DIM, PLAIN, Screen, aligned, counted, escaped, width};
 
@@ -67,13 +68,15 @@ impl Table {
         let is_cut = self.rows > self.max_rows;
         let column = |index: usize| {
             let field = self.schema.field(index);
-            let value =
-                |row: &Row| row[index].as_deref().map_or(("NULL".to_owned(), DIM), |text| (escaped(text), PLAIN));
+            let lines = |text: &str| text.split('\n').map(escaped).collect::<Vec<_>>().join("↵\n");
+            let value = |row: &Row| row[index].as_deref().map_or(("NULL".to_owned(), DIM), |text| (lines(text), PLAIN));
             let mut cells = vec![(escaped(field.name()), BOLD), (escaped(&type_name(field.data_type())), DIM)];
             cells.extend(
                 self.first.iter().map(value).chain(is_cut.then(|| ("⋮".to_owned(), DIM))).chain(last.iter().map(value)),
             );
-            let widest = |cells: &[(String, Style)]| cells.iter().map(|(text, _)| width(text)).max().unwrap_or(0);
+            let widest = |cells: &[(String, Style)]| {
+                cells.iter().flat_map(|(text, _)| text.split('\n')).map(width).max().unwrap_or(0)
+            };
             let (full, is_number) = (widest(&cells), field.data_type().is_numeric());
             let rigid = if is_number || field.data_type().is_temporal() { widest(&cells[2..]) } else { 0 };
             Column { least: full.min(MIN_TEXT_WIDTH).max(rigid), full, is_number, cells }
@@ -97,7 +100,15 @@ impl Table {
     /// EXPLAIN's text is read whole, and a box would only be in its way.
     fn plan_lines(&self, row: &Row) -> Vec<String> {
         let text = |index: usize| row[index].as_deref().unwrap_or_default();
-        [self.screen.paint(BOLD, &escaped(text(0)))].into_iter().chain(text(1).lines().map(escaped)).collect()
+        let mut lines = Vec::new();
+        if text(0) == "Plan with Metrics" {
+            lines = profile::lines(text(1));
+            lines[0] = self.screen.paint(BOLD, &lines[0]);
+            lines.push(String::new());
+        }
+        lines.push(self.screen.paint(BOLD, &escaped(text(0))));
+        lines.extend(text(1).lines().map(escaped));
+        lines
     }
 
     fn draw(&self, columns: &[Column], widths: &[usize]) -> Vec<String> {
@@ -106,12 +117,18 @@ impl Table {
             self.screen.paint(DIM, &format!("{left}{}{right}", parts.join(middle)))
         };
         let border = self.screen.paint(DIM, "│");
+        // A row is as high as the value with the most lines.
         let row = |index: usize| {
-            let cell = |(column, width): (&Column, &usize)| {
-                let (text, style) = &column.cells[index];
-                format!(" {} {border}", self.screen.paint(*style, &aligned(text, *width, column.is_number)))
+            let values: Vec<Vec<_>> =
+                columns.iter().map(|column| column.cells[index].0.split('\n').collect()).collect();
+            let line = |place: usize| {
+                let cell = |((column, width), lines): ((&Column, &usize), &Vec<&str>)| {
+                    let text = aligned(lines.get(place).unwrap_or(&""), *width, column.is_number);
+                    format!(" {} {border}", self.screen.paint(column.cells[index].1, &text))
+                };
+                border.clone() + &columns.iter().zip(widths).zip(&values).map(cell).collect::<String>()
             };
-            border.clone() + &columns.iter().zip(widths).map(cell).collect::<String>()
+            (0..values.iter().map(Vec::len).max().unwrap_or(1)).map(line).collect::<Vec<_>>().join("\n")
         };
         let height = columns.first().map_or(0, |column| column.cells.len());
         let mut lines = vec![rule(["┌", "┬", "┐"]), row(0), row(1)];

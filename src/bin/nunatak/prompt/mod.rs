@@ -1,6 +1,7 @@
 //! The prompt: a line editor with history, colours and completion.
 
 mod complete;
+mod edit;
 mod highlight;
 
 use std::borrow::Cow;
@@ -102,13 +103,17 @@ impl Shell {
             env!("CARGO_PKG_VERSION")
         )?;
         let mut script = Script::new(None, self.session.dialect());
-        let mut entry = String::new();
+        // What is being typed, what ran last, and what an editor has made of that.
+        let (mut entry, mut last, mut edited) = (String::new(), String::new(), String::new());
         loop {
             let end = if self.session.is_in_transaction() { "*> " } else { "> " };
             let prompt =
                 if entry.is_empty() { escaped(&self.session.namespace().join(".")) + end } else { String::new() };
             let styled = screen.paint(BOLD, &prompt);
-            let reading = tokio::task::spawn_blocking(move || (editor.readline(&(prompt, styled)), editor));
+            let initial = std::mem::take(&mut edited);
+            let reading = tokio::task::spawn_blocking(move || {
+                (editor.readline_with_initial(&(prompt, styled), (&initial, "")), editor)
+            });
             tokio::pin!(reading);
             let read;
             (read, editor) = loop {
@@ -136,6 +141,15 @@ impl Shell {
                 Err(error) => return Err(io::Error::other(error).into()),
             }
             let text = std::mem::take(&mut entry);
+            if text.trim().trim_end_matches(';').eq_ignore_ascii_case(".edit") {
+                edited = edit::edited(&last)
+                    .inspect_err(|error| Stop::because(error.to_string()).report())
+                    .unwrap_or_default();
+                continue;
+            }
+            if !text.trim().is_empty() && !text.trim_start().starts_with('.') {
+                last.clone_from(&text);
+            }
             if !may_hold_secret(&text)
                 && editor.add_history_entry(text.trim()).unwrap_or(false)
                 && let Some(path) = &history

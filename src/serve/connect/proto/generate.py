@@ -85,8 +85,12 @@ def member(field: Any) -> str:
 def enumeration(enum: Any) -> str:
     names = [value.name.split("_") for value in enum.values]
     shared = next(n for n in range(len(names[0])) if any(own[n] != names[0][n] for own in names))
-    values = " ".join(f"{camel('_'.join(own[shared:]))} = {v.number}," for own, v in zip(names, enum.values, strict=True))
-    return f"#[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)] #[repr(i32)] pub enum {enum.name} {{ {values} }}"
+    values = " ".join(
+        f"{camel('_'.join(own[shared:]))} = {v.number}," for own, v in zip(names, enum.values, strict=True)
+    )
+    return (
+        f"#[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)] #[repr(i32)] pub enum {enum.name} {{ {values} }}"
+    )
 
 
 def lines(message: Any, wanted: set[str]) -> Iterator[str]:
