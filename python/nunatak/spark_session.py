@@ -12,6 +12,9 @@ from nunatak import _native
 if TYPE_CHECKING:
     from pyspark.sql.connect.session import SparkSession
 
+# PySpark 4.1 can deadlock if the garbage collector frees one session while another is in use.
+_SESSIONS: list[SparkSession] = []
+
 
 def spark(warehouse: str | PathLike[str] = "warehouse", *, memory_limit: int | None = None) -> SparkSession:
     """Only this session knows the server's token. The server stops with the session, or when Python ends."""
@@ -34,6 +37,7 @@ def spark(warehouse: str | PathLike[str] = "warehouse", *, memory_limit: int | N
     # PySpark's own builder sets this too. It makes pyspark.sql.functions build their plans for a server.
     os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"
     session = SparkSession.builder.channelBuilder(channel).create()
+    _SESSIONS.append(session)
     stop_session = session.stop
 
     def stop() -> None:

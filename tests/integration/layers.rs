@@ -103,5 +103,5 @@ fn each_way_to_break_the_layout_is_noticed() {
     ] {
         assert_eq!(faults(path, line), [format!("{path}:1 {fault}")]);
     }
-    assert_eq!(faults("serve/mod.rs", ""), ["serve/mod.rs is in no layer"]);
+    assert_eq!(faults("other/mod.rs", ""), ["other/mod.rs is in no layer"]);
 }

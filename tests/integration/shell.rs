@@ -165,7 +165,7 @@ fn wrong_usage_exits_with_2() {
         &["--memory-limit", "lots"],
         &["--threads", "0"],
         &["--var", "x"],
-        &["serve"],
+        &["--timing", "serve"],
     ] {
         assert_eq!(run(folder.path(), arguments).0, 2, "{arguments:?}");
     }
@@ -221,7 +221,7 @@ fn dot_commands_work_in_scripts() {
     let (tables, columns) =
         ("catalog,namespace,name\nmain,db,it's\n", "col_name,data_type,nullable,comment,partitioning\n");
     let expected = format!(
-        "csv\n{tables}main,default,t\n{tables}{columns}id,int,false,,\nt\n{columns}s,string,true,,\na\n1\n.help"
+        "csv\n{tables}main,default,t\n{tables}{columns}id,int,false,,\nt\n{columns}s,string,true,,\na\n1\n.edit"
     );
     assert!(code == 0 && output.starts_with(&expected) && output.contains(".layout TABLE"), "{output}{errors}");
     assert_eq!(errors.matches("Elapsed").count(), 1);

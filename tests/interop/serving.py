@@ -11,6 +11,10 @@ from pyspark.sql.connect.session import SparkSession
 
 from engines import Nunatak
 
+# It stops a pool of threads that all sessions share. If the garbage collector calls it on one of those threads while
+# another session is in use, PySpark waits for ever.
+del SparkSession.__del__
+
 
 class Server:
     def __init__(self, folder, options):

@@ -107,7 +107,7 @@ def test_parameters_stay_values(tmp_path, dialect):
     ]
     db = nunatak.connect(tmp_path, dialect=dialect)
     assert db.sql(f"SELECT {', '.join(f'? AS c{n}' for n in range(len(values)))}", values).fetchall() == [tuple(values)]
-    assert db.sql("SELECT $b - $a", {"a": 1, "b": 3}).fetchall() == [(2,)]
+    assert db.sql("SELECT $b AS b, $a AS a", {"a": 1, "b": 3}).fetchall() == [(3, 1)]
     db.sql("CREATE TABLE `it's` (id BIGINT, name STRING)")
     assert db.append("`it's`", pa.table(NEWS)).fetchall()[0][0] == 2
     with pytest.raises(nunatak.ProgrammingError, match="has no value"):
