@@ -12,8 +12,11 @@ use crate::error::{Error, ErrorClass, Result};
 const MAX_SESSIONS: usize = 4096;
 const MIN_IDLE: Duration = Duration::from_secs(60);
 
-/// By the user's id and the session's, each with the time of its last use.
-pub(super) struct Sessions<T>(Mutex<HashMap<(String, String), (Arc<T>, Instant)>>);
+/// A client, and when it was last used.
+type Used<T> = (Arc<T>, Instant);
+
+/// By the user's id and the session's.
+pub(super) struct Sessions<T>(Mutex<HashMap<(String, String), Used<T>>>);
 
 impl<T> Default for Sessions<T> {
     fn default() -> Self {

@@ -27,7 +27,9 @@ def test_dbts_basic_suite(server, tmp_path, using):
         "-q",
         "-p",
         "dbt.tests.fixtures.project",
-        "--rootdir", tmp_path, "--basetemp",
+        "--rootdir",
+        tmp_path,
+        "--basetemp",
         tmp_path / "projects",
         ROOT / "tests/dbt/basic_suite.py",
     ]
