@@ -115,9 +115,10 @@ def main(seconds: str = "60") -> None:
     with tempfile.TemporaryDirectory() as folder:
         to_pandas(Path(folder))
         with server(Path(folder)) as (process, new_session):
-            with new_session() as spark:
-                select_one(process, spark)
+            spark = new_session()
+            select_one(process, spark)
             many_clients(process, new_session, float(seconds))
+            spark.stop()
 
 
 if __name__ == "__main__":
