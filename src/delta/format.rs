@@ -44,6 +44,10 @@ impl Format for Delta {
         Err(Error::unsupported(format!("table property {key} {hint}")).about(key))
     }
 
+    fn metadata_folder(&self) -> &'static str {
+        log::FOLDER
+    }
+
     fn is_metadata(&self, folder: &str, _file: &str) -> bool {
         folder == log::FOLDER
     }

@@ -28,8 +28,12 @@ impl Format for Iceberg {
         matches!(feature, Feature::IdentifierFields | Feature::PartitionEvolution | Feature::SortOrder)
     }
 
+    fn metadata_folder(&self) -> &'static str {
+        "metadata"
+    }
+
     fn is_metadata(&self, folder: &str, file: &str) -> bool {
-        folder == "metadata" && file.contains(".metadata.json")
+        folder == self.metadata_folder() && file.contains(".metadata.json")
     }
 
     async fn open_read_only(&self, storage: &Storage, path: &str) -> Result<Arc<dyn Table>> {

@@ -42,6 +42,9 @@ pub(crate) trait Format: Debug + Send + Sync {
         Ok(())
     }
 
+    /// The folder, within a table's own, that holds its metadata.
+    fn metadata_folder(&self) -> &'static str;
+
     /// Whether a file of this name, in a folder of this name, shows that a table of this format lies there.
     fn is_metadata(&self, folder: &str, file: &str) -> bool;
 

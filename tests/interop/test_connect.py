@@ -145,6 +145,15 @@ def test_overwriting_files_spares_a_table(ours, server, root):
             ours.range(1).write.mode("overwrite").parquet(str(folder))
 
 
+@pytest.mark.parametrize("using", FORMATS)
+def test_overwriting_files_spares_the_folders_inside_a_table(ours, server, name, using):
+    pairs(ours, (1, "a")).write.format(using).partitionBy("part").saveAsTable(name)
+    [(file,)] = ours.table(name).select(F.input_file_name()).collect()
+    with pytest.raises(errors.PySparkException, match="is in the table at"):
+        ours.range(1).write.mode("overwrite").parquet(file.rpartition("/")[0])
+    assert rows(ours.table(name)) == [(1, "a")]
+
+
 def test_the_arguments_of_sql_stay_values_and_belong_to_their_own_query(ours):
     first = ours.sql("SELECT :a + 1 AS n, :t AS t", args={"a": 2, "t": "'; --"})
     second = ours.sql("SELECT ? AS n, ? AS t", args=[7, None])

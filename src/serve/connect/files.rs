@@ -13,7 +13,8 @@ use super::proto::write_operation::SaveMode;
 use super::translate::{Options, Translator, one_row, select};
 use super::types::labels_of;
 use crate::bind::copy::HAS_JSON_LINES;
-use crate::error::{Error, ErrorClass, Result};
+use crate::catalog::FORMATS;
+use crate::error::{Error, ErrorClass, ErrorKind, Result};
 use crate::storage::Links;
 use crate::storage::location::{below, join, split};
 use crate::syntax::dataset::{Dataset, Step};
@@ -61,14 +62,40 @@ impl Translator<'_> {
         Ok(self.draft.storage().io().walk(folder, Links::Skip).await?.into_iter().map(|file| file.location).collect())
     }
 
+    /// A table's folder of data, or one of its partitions, looks just like a folder of plain files.
+    async fn check_is_outside_tables(&self, folder: &str) -> Result<()> {
+        let mut outer = split(folder).0;
+        // What is left of a bucket's URL ends in a slash.
+        while !outer.is_empty() && !outer.ends_with('/') {
+            for format in FORMATS {
+                let name = format.metadata_folder();
+                let entries = match self.draft.storage().io().list(&join(outer, name)).await {
+                    // Credentials may reach only the folder itself.
+                    Err(error) if error.kind() == ErrorKind::PermissionDenied => Vec::new(),
+                    other => other?,
+                };
+                if entries.iter().any(|entry| format.is_metadata(name, &entry.name)) {
+                    return Err(Error::invalid(format!(
+                        "{folder} is in the table at {outer}, so it is not overwritten"
+                    )));
+                }
+            }
+            outer = split(outer).0;
+        }
+        Ok(())
+    }
+
     /// The old files go only once the new ones are there, so a job may overwrite the folder that it reads.
     pub(super) async fn write_files(&mut self, rows: Dataset, write: FileWrite) -> Result<()> {
         let storage = self.draft.storage().clone();
         let folder = storage.absolute(write.folder.trim_end_matches('/'))?;
         let mut old = if write.mode == SaveMode::Append { Vec::new() } else { self.files_in(&folder).await? };
         match write.mode {
-            SaveMode::Overwrite => check_may_replace(&folder, &old)?,
             _ if old.is_empty() => {}
+            SaveMode::Overwrite => {
+                check_may_replace(&folder, &old)?;
+                self.check_is_outside_tables(&folder).await?;
+            }
             SaveMode::Ignore => return Ok(()),
             _ => {
                 return Err(Error::of(
